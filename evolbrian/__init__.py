@@ -1,0 +1,28 @@
+"""Self-evolutionary and bifurcation spiking neurons on Brian2."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use: importing Brian2 takes a second, which `evolbrian --help` must not pay.
+_EXPORTS = {
+    "errors": ["EvolbrianError"],
+    "neurons": ["Neuron", "IF", "LIF", "Evol", "AdapEvol"],
+    "networks": ["Network", "Layer", "Dense", "Conv", "AveragePool", "MaxPool"],
+    "conversion": ["load_network"],
+    "datasets": ["Dataset", "load_dataset"],
+    "synapses": ["build", "Layers"],
+}
+_MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = list(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'evolbrian' has no attribute {name!r}")
+    return getattr(import_module(f"evolbrian.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

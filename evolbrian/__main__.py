@@ -1,0 +1,3 @@
+from evolbrian.cli.main import main
+
+main()

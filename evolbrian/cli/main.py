@@ -1,0 +1,31 @@
+"""The `evolbrian` command. Subcommands import Brian2 only when they run, to keep --help quick."""
+
+import sys
+
+import click
+
+from evolbrian import __version__
+from evolbrian.errors import EvolbrianError
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__)
+def commands() -> None:
+    """Self-evolutionary and bifurcation spiking neurons on Brian2.
+
+    Rates are in Hz and times in ms.
+    """
+
+
+def main() -> None:
+    try:
+        commands.main(prog_name="evolbrian", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(2)
+    except EvolbrianError as error:
+        click.echo(f"Error: {error}", err=True)
+        sys.exit(2)
+    except click.Abort:
+        click.echo("Stopped.", err=True)
+        sys.exit(130)

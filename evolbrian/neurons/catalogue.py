@@ -1,0 +1,38 @@
+"""Neuron models by the names that the command line uses."""
+
+from pathlib import Path
+
+from evolbrian.errors import SettingError, unknown_name
+from evolbrian.neurons.evol import AdapEvol, Evol, SelfEvolving
+from evolbrian.neurons.integrators import IF, LIF
+from evolbrian.neurons.neuron import Neuron
+from evolbrian.storage import PathLike
+
+BUILT_IN: dict[str, type[IF | LIF | Evol | AdapEvol]] = {
+    "if": IF,
+    "lif": LIF,
+    "evol": Evol,
+    "adap-evol": AdapEvol,
+}
+
+
+def find_neuron(
+    neuron: Neuron | PathLike, *, rule: str | None = None, reset: str | None = None
+) -> Neuron:
+    """The model behind a built-in name or a TOML file. A `Neuron` is returned as it is."""
+    family = BUILT_IN.get(neuron.lower()) if isinstance(neuron, str) else None
+    if family is not None:
+        # IF and LIF have no rule, but one sweep over all four models may pass it to each.
+        options = {"reset": reset, "rule": rule if issubclass(family, SelfEvolving) else None}
+        return family(**{name: value for name, value in options.items() if value is not None})
+    if rule is not None or reset is not None:
+        raise SettingError(
+            f"rule and reset go with the names {', '.join(BUILT_IN)}; other models state their own."
+        )
+    if isinstance(neuron, Neuron):
+        return neuron
+    if not isinstance(neuron, str | Path):
+        raise SettingError(f"Expected a neuron model such as Evol(), not {neuron!r}.")
+    if Path(neuron).suffix or Path(neuron).exists():
+        return Neuron.from_file(neuron)
+    raise SettingError(f"{unknown_name('neuron', neuron, BUILT_IN)} Or give a TOML model file.")

@@ -1,0 +1,86 @@
+"""A model as a Brian2 `NeuronGroup`."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from brian2 import BrianObject, Equations, NeuronGroup, Quantity, second
+from brian2.equations.equations import PARAMETER, SingleEquation
+
+from evolbrian.errors import ModelError, SettingError, check_integer, unknown_name
+
+if TYPE_CHECKING:
+    from evolbrian.neurons.neuron import Neuron
+
+
+def declare_group(
+    neuron: "Neuron", n: int, *, shared: Iterable[str] | bool, **options: Any
+) -> NeuronGroup:
+    """The group's structure, with no value assigned yet."""
+    if shared is True:
+        shared = [name for name, value in neuron.parameters.items() if not value.ndim]
+    shared_names = set(shared or ())
+    for name in shared_names - neuron.parameters.keys():
+        raise ModelError(unknown_name("parameter", name, neuron.parameters))
+
+    equations = dict(neuron.equations)
+    # A shared subexpression may only read shared variables, and any parameter may now vary.
+    for name in neuron.equations.subexpr_names:
+        old = equations[name]
+        flags = [flag for flag in old.flags if flag != "shared"]
+        equations[name] = SingleEquation(old.type, name, old.dim, old.var_type, old.expr, flags)
+    for name, value in neuron.parameters.items():
+        kind = equations[name].var_type if name in equations else "float"
+        flags = ["shared"] if name in shared_names else []
+        equations[name] = SingleEquation(PARAMETER, name, value.dim, kind, flags=flags)
+
+    defaults = {"method": neuron.method or ("exact", "euler", "heun"), "namespace": {}}
+    group = NeuronGroup(
+        check_integer("n", n),
+        Equations(list(equations.values())),
+        threshold=neuron.threshold,
+        reset=neuron.reset or ("" if neuron.threshold else None),
+        refractory=neuron.refractory or False,
+        **(defaults | options),
+    )
+    if neuron.bounds:
+        clips = (
+            f"{name} = clip({name}, {low or '-inf'}, {high or 'inf'})"
+            for name, (low, high) in neuron.bounds.items()
+        )
+        bounds = group.run_regularly(
+            "\n".join(clips), when="after_resets", name=f"{group.name}_bounds"
+        )
+        bounds.check_units = False  # checked with the model; `inf` has no unit
+    if neuron.max_dt is not None:
+        check_time_step(neuron, float(group.clock.dt))
+        group.contained_objects.append(_TimeStepGuard(neuron, group))
+    return group
+
+
+def assign_values(neuron: "Neuron", group: NeuronGroup) -> None:
+    """Set parameters and initial values: numbers first, since expressions may read them."""
+    values = {**neuron.parameters, **neuron.initial}
+    for name, value in sorted(values.items(), key=lambda item: isinstance(item[1], str)):
+        if isinstance(value, Quantity) and value.ndim:
+            value = value.reshape(-1)
+            if value.size != group.variables[name].size:
+                raise ModelError(f"{name} has {value.size} values for {len(group)} neurons.")
+        getattr(group, name).set_item(slice(None), value, namespace={})
+
+
+def check_time_step(neuron: "Neuron", dt: float) -> None:
+    if neuron.max_dt is not None and dt > float(neuron.max_dt) * (1 + 1e-9):
+        raise SettingError(
+            f"{neuron.name} needs a time step of at most {neuron.max_dt}, not {dt * second}."
+        )
+
+
+class _TimeStepGuard(BrianObject):
+    """Checks the time step again at each run, because a clock can change after the group is made."""
+
+    def __init__(self, neuron: "Neuron", group: NeuronGroup) -> None:
+        super().__init__(clock=group.clock, name=f"{group.name}_time_step_guard")
+        self.neuron = neuron
+
+    def before_run(self, run_namespace: Any) -> None:
+        check_time_step(self.neuron, float(self.clock.dt))

@@ -1,0 +1,266 @@
+"""A neuron model: the one place where its dynamics are written."""
+
+import copy
+import textwrap
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+import numpy as np
+from brian2 import Equations, NeuronGroup, Quantity, StateUpdateMethod, second
+from brian2.utils.stringtools import get_identifiers
+
+from evolbrian.errors import ModelError, unknown_name
+from evolbrian.neurons.checks import check_model, equations_text, parse_equations
+from evolbrian.neurons.group import assign_values, declare_group
+from evolbrian.neurons.model_file import read_model_file
+from evolbrian.neurons.quantities import (
+    as_quantity,
+    positive_setting,
+    from_json,
+    to_json,
+    unit_name,
+    written_unit,
+)
+from evolbrian.neurons.syntax import parse_statements, plain_text
+from evolbrian.storage import PathLike
+
+
+class Neuron:
+    """Brian2 equations, threshold and reset, with their parameters. Checked when defined.
+
+    Args:
+        equations: Brian2 equation strings.
+        threshold, reset, refractory: As for `NeuronGroup`.
+        parameters: Values by name: numbers, quantities, text such as "20*ms", or arrays with
+            one value a neuron. A value for a state variable is its initial value.
+        initial: Initial values of state variables, or expressions for them. The rest start at 0.
+        bounds: `(low, high)` expressions by state variable, applied at the end of each step.
+            Either may be None.
+        method: Brian2's integration method; by default Brian2 chooses.
+        dt: The time step that `simulate` and `classify` use by default.
+        max_dt: The longest time step at which the model is valid.
+        input: The variable that synapses add their weights to. By default the first of
+            `I_syn`, `I` and `v` that the model has.
+        input_scale: What a weight of 1 adds to `input`, if that has a unit.
+
+    Example:
+        >>> Neuron("dv/dt = (I - v)/tau : 1", "v > 1", "v = 0", parameters={"I": 2, "tau": "9*ms"})
+        Neuron(I=2, tau=9. * msecond)
+    """
+
+    def __init__(
+        self,
+        equations: str | Equations,
+        threshold: str | None = None,
+        reset: str | None = None,
+        refractory: Any = None,
+        parameters: Mapping[str, Any] | None = None,
+        *,
+        initial: Mapping[str, Any] | None = None,
+        bounds: Mapping[str, Any] | None = None,
+        method: str | None = None,
+        dt: Any = None,
+        max_dt: Any = None,
+        input: str | None = None,
+        input_scale: Any = None,
+        name: str | None = None,
+    ) -> None:
+        self.name = str(name or type(self).__name__)
+        self.equations = parse_equations(equations)
+        self.threshold = " ".join((_code("threshold", threshold) or "").split()) or None
+        self.reset = _code("reset", reset)
+        self.refractory = _refractory_code(refractory)
+        if self.threshold is None and (self.reset or self.refractory):
+            raise ModelError("A reset or a refractory period needs a threshold.")
+        if method is not None and method not in StateUpdateMethod.stateupdaters:
+            raise ModelError(unknown_name("method", method, StateUpdateMethod.stateupdaters))
+        self.method = method
+        self.dt = None if dt is None else positive_setting("dt", dt, second) * second
+        self.max_dt = (
+            None if max_dt is None else positive_setting("max_dt", max_dt, second) * second
+        )
+
+        was_reset = {target for target, _ in parse_statements(self.reset or "")}
+        given = dict(parameters or {})
+        changing = self.equations.diff_eq_names | (self.equations.parameter_names & was_reset)
+        #: Variables that change during a run, in the order of the equations.
+        self.states = tuple(key for key in self.equations if key in changing)
+        starts = {key: given.pop(key) for key in self.states if key in given}
+        self.initial = self._initial_values(starts, initial or {})
+        self.bounds = {key: self._bounds(key, pair) for key, pair in (bounds or {}).items()}
+
+        for key in given.keys() & self.equations.subexpr_names:
+            raise ModelError(f"{key} is defined by the equations, so it cannot be given a value.")
+        declared = {key: 0 for key in sorted(self.equations.parameter_names - changing)}
+        self.parameters: dict[str, Quantity] = {
+            key: as_quantity(key, value, self.equations.dimensions.get(key))
+            for key, value in (declared | given).items()
+        }
+        #: The unit in which each parameter was written, for those given as text.
+        self.written_units = {
+            key: unit
+            for key, value in given.items()
+            if isinstance(value, str) and (unit := written_unit(value))
+        }
+        known = [*self.states, *self.parameters]
+        if input is not None and input not in known:
+            raise ModelError(unknown_name("input variable", input, known))
+        self.input = input or next((key for key in ("I_syn", "I", "v") if key in known), None)
+        self.input_scale = None
+        if input_scale is not None and self.input is not None:
+            self.input_scale = as_quantity("input_scale", input_scale, self.dimensions(self.input))
+        check_model(self)
+        self.check_values()
+
+    def _check_state(self, name: str) -> None:
+        if name not in self.states:
+            raise ModelError(unknown_name("state variable", name, self.states))
+
+    def _initial_values(
+        self, numbers: Mapping[str, Any], initial: Mapping[str, Any]
+    ) -> dict[str, Quantity | str]:
+        values: dict[str, Quantity | str] = {}
+        for name, value in {**numbers, **initial}.items():
+            self._check_state(name)
+            try:
+                values[name] = as_quantity(name, value, self.equations[name].dim)
+            except ModelError:
+                if name not in initial or not isinstance(value, str):
+                    raise
+                values[name] = plain_text(value).strip()  # an expression, checked with the model
+        return values
+
+    def _bounds(self, name: str, pair: Any) -> tuple[str | None, str | None]:
+        self._check_state(name)
+        if not isinstance(pair, list | tuple) or len(pair) != 2:
+            raise ModelError(f"The bounds of {name} must be a (low, high) pair, not {pair!r}.")
+        low, high = (None if limit in (None, "") else _expression(name, limit) for limit in pair)
+        return low, high
+
+    def check_values(self) -> None:
+        """Refuse parameter values outside the model's domain. Model families override this."""
+
+    @property
+    def identifiers(self) -> set[str]:
+        """Every name that the model's code mentions."""
+        pieces = [equation.expr.code for equation in self.equations.values() if equation.expr]
+        pieces += [self.threshold, self.reset, self.refractory, *self.initial.values()]
+        pieces += [limit for pair in self.bounds.values() for limit in pair]
+        return {
+            name for piece in pieces if isinstance(piece, str) for name in get_identifiers(piece)
+        }
+
+    def dimensions(self, name: str) -> Any:
+        """The physical dimensions of a variable, subexpression or parameter."""
+        if name in self.parameters:
+            return self.parameters[name].dim
+        if name not in self.equations:
+            raise ModelError(unknown_name("variable", name, [*self.equations, *self.parameters]))
+        return self.equations[name].dim
+
+    def with_parameters(self, /, **values: Any) -> Self:
+        """A copy with other values for parameters, or other initial values for state variables."""
+        changed = copy.copy(self)
+        changed.parameters, changed.initial = dict(self.parameters), dict(self.initial)
+        for name, value in values.items():
+            if name not in self.parameters and name not in self.states:
+                raise ModelError(unknown_name(f"parameter of {self.name}", name, self.parameters))
+            table: Any = changed.parameters if name in self.parameters else changed.initial
+            table[name] = as_quantity(name, value, self.dimensions(name))
+        changed.check_values()
+        return changed
+
+    def group(self, n: int, *, shared: Iterable[str] | bool = (), **options: Any) -> NeuronGroup:
+        """A plain `NeuronGroup` of `n` such neurons, with each parameter as a variable.
+
+        Parameters named in `shared` (True: all that have a single value) are stored once for
+        the group, which is faster. `options` go to `NeuronGroup`.
+        """
+        group = declare_group(self, n, shared=shared, **options)
+        assign_values(self, group)
+        return group
+
+    def arguments(self) -> dict[str, Any]:
+        """The arguments that rebuild this model: `Neuron(**neuron.arguments())`."""
+        names = ["threshold", "reset", "refractory", "parameters", "initial", "bounds", "method"]
+        names += ["dt", "max_dt", "input", "input_scale", "name"]
+        arguments = {name: copy.copy(getattr(self, name)) for name in names}
+        return {"equations": equations_text(self.equations), **arguments}
+
+    def to_json(self) -> dict[str, Any]:
+        return to_json(self.arguments())
+
+    @staticmethod
+    def from_json(stored: Mapping[str, Any]) -> "Neuron":
+        return Neuron(**from_json(dict(stored)))
+
+    @staticmethod
+    def from_file(path: PathLike) -> "Neuron":
+        """Read a TOML model file, whose keys are the arguments of `Neuron`."""
+        arguments = read_model_file(path)
+        try:
+            return Neuron(**arguments)
+        except ModelError as error:
+            raise ModelError(f"{path}: {error}") from None
+
+    def __repr__(self) -> str:
+        values = (f"{name}={_show(value, repr)}" for name, value in self.parameters.items())
+        return f"{self.name}({', '.join(values)})"
+
+    def __str__(self) -> str:
+        sections = {
+            "equations": equations_text(self.equations),
+            "threshold": self.threshold,
+            "reset": self.reset,
+            "refractory": self.refractory,
+            "bounds": "\n".join(f"{key} in {pair}" for key, pair in self.bounds.items()),
+            "initial": _listing(self.initial),
+            "parameters": _listing(self.parameters),
+        }
+        shown = (f"{key}:\n{textwrap.indent(text, '  ')}" for key, text in sections.items() if text)
+        return "\n".join([self.name, *shown])
+
+    def _repr_latex_(self) -> str:
+        return str(self.equations._repr_latex_())
+
+
+def _code(name: str, text: Any) -> str | None:
+    if text is not None and not isinstance(text, str):
+        raise ModelError(f"{name} must be a string of Brian2 code, not {text!r}.")
+    lines = map(str.strip, plain_text(text or "").splitlines())
+    return "\n".join(filter(None, lines)) or None
+
+
+def _expression(name: str, value: Any) -> str:
+    if isinstance(value, str):
+        return plain_text(value).strip()
+    quantity = as_quantity(name, value)
+    if quantity.ndim:
+        raise ModelError(f"{name} must be one value or an expression, not an array.")
+    return f"{float(quantity)!r}*{unit_name(quantity.dim)}".removesuffix("*1")
+
+
+def _refractory_code(refractory: Any) -> str | None:
+    if refractory is None or refractory is False:
+        return None
+    try:
+        period = as_quantity("refractory", refractory, second.dim)
+    except ModelError:
+        if isinstance(refractory, str):
+            return _expression("refractory", refractory)
+        raise
+    if np.any(np.asarray(period) < 0):
+        raise ModelError(f"refractory must not be negative, but is {refractory!r}.")
+    return _expression("refractory", period)
+
+
+def _show(value: Quantity | str, style: Any = str) -> str:
+    if isinstance(value, str):
+        return value
+    if value.ndim:
+        return f"<{value.size} values>"
+    return f"{float(value):g}" if value.is_dimensionless else style(value)
+
+
+def _listing(values: Mapping[str, Quantity | str]) -> str:
+    return "\n".join(f"{name} = {_show(value)}" for name, value in values.items())
