@@ -1,0 +1,5 @@
+"""Networks from files."""
+
+from evolbrian.conversion.load import load_network
+
+__all__ = ["load_network"]

@@ -1,0 +1,6 @@
+"""Labelled data: readers, and data sets by name."""
+
+from evolbrian.datasets.dataset import Dataset
+from evolbrian.datasets.load import load_dataset
+
+__all__ = ["Dataset", "load_dataset"]

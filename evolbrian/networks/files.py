@@ -1,0 +1,68 @@
+"""Saved networks, and the ones that come with the package."""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from evolbrian.errors import DataError, EvolbrianError
+from evolbrian.networks.connections import AveragePool, Connection, Conv, Dense, MaxPool
+from evolbrian.networks.network import Layer, Network
+from evolbrian.neurons import Neuron
+from evolbrian.storage import PathLike, load_archive, save_archive
+
+BUNDLED = {path.stem: path for path in sorted((Path(__file__).parent / "bundled").glob("*.npz"))}
+_CONNECTIONS: dict[str, type[Connection]] = {
+    kind.__name__: kind for kind in (Dense, Conv, AveragePool, MaxPool)
+}
+
+
+def save_network(network: Network, path: PathLike) -> None:
+    arrays: dict[str, np.ndarray] = {}
+
+    def describe(connection: Connection) -> dict[str, Any]:
+        described: dict[str, Any] = {"type": type(connection).__name__}
+        for field in fields(connection):
+            value = getattr(connection, field.name)
+            if isinstance(value, np.ndarray):
+                key = f"{field.name}_{len(arrays)}"
+                arrays[key], value = value, {"array": key}
+            described[field.name] = value
+        return described
+
+    layers = [
+        {
+            "name": layer.name,
+            "neuron": layer.neuron and layer.neuron.to_json(),
+            "connections": [describe(connection) for connection in layer.connections],
+        }
+        for layer in network.layers
+    ]
+    header = {"input_shape": network.input_shape, "metadata": network.metadata, "layers": layers}
+    save_archive(path, "network", header, arrays)
+
+
+def read_network(path: PathLike) -> Network:
+    header, arrays = load_archive(path, "network")
+
+    def restore(described: dict[str, Any]) -> Connection:
+        arguments = {
+            name: arrays[value["array"]] if isinstance(value, dict) else value
+            for name, value in described.items()
+            if name != "type"
+        }
+        return _CONNECTIONS[described["type"]](**arguments)
+
+    try:
+        layers = [
+            Layer(
+                *map(restore, layer["connections"]),
+                name=layer["name"],
+                neuron=layer["neuron"] and Neuron.from_json(layer["neuron"]),
+            )
+            for layer in header["layers"]
+        ]
+        return Network(header["input_shape"], layers, header["metadata"])
+    except (EvolbrianError, KeyError, TypeError, AttributeError) as error:
+        raise DataError(f"{path} holds a damaged network: {error}") from error

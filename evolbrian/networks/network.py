@@ -1,0 +1,196 @@
+"""A network of layers, and its analog forward pass."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from evolbrian.errors import DataError, ModelError, unknown_name
+from evolbrian.networks.connections import Connection, Conv, Dense
+from evolbrian.networks.windows import Shape, integers
+from evolbrian.neurons import Neuron
+from evolbrian.storage import PathLike
+
+INPUT = "input"
+MAX_NEURONS = 50_000_000
+_VALUES_PER_CHUNK = 2**20  # keeps the forward pass in cache, and its memory flat
+
+
+class Layer:
+    """Neurons whose input is the sum of one or more connections.
+
+    A layer with its own `neuron` keeps it unless a run names another for this layer.
+    """
+
+    def __init__(
+        self, *connections: Connection, name: str | None = None, neuron: Neuron | None = None
+    ) -> None:
+        if not connections or not all(isinstance(item, Connection) for item in connections):
+            raise ModelError("A layer is made of Dense, Conv, AveragePool or MaxPool connections.")
+        self.connections = connections
+        self.name = name or ""
+        self.neuron = neuron
+
+    def __repr__(self) -> str:
+        return f"Layer({', '.join(map(repr, self.connections))}, name={self.name!r})"
+
+
+class Network:
+    """Layers in the order in which a spike crosses them; the last is the output.
+
+    As an analog network, every layer but the last applies ReLU. A connection from the same or
+    a later layer is recurrent: its spikes arrive one step later.
+
+    Args:
+        input_shape: (channels, rows, columns), or (features,).
+        layers: `Layer` objects, or bare connections for a plain chain.
+        metadata: JSON values that are saved with the network.
+
+    Example:
+        >>> Network((1, 4, 4), [Conv(np.ones((2, 1, 3, 3))), Dense(np.ones((3, 8)))]).shapes
+        {'input': (1, 4, 4), 'conv1': (2, 2, 2), 'dense2': (3,)}
+    """
+
+    def __init__(
+        self,
+        input_shape: int | Iterable[int],
+        layers: Iterable[Layer | Connection],
+        metadata: Mapping[str, Any] | None = None,
+    ) -> None:
+        axes = np.ravel(np.asarray(input_shape))
+        if not 1 <= len(axes) <= 3:
+            raise ModelError(f"input_shape must have one to three axes, not {input_shape!r}.")
+        shape = integers("input_shape", axes, len(axes), 1)
+        self.input_shape: Shape = (1, *shape) if len(shape) == 2 else shape
+        self.metadata = dict(metadata or {})
+        self.layers = _named_and_linked(layers)
+        #: The shape of the input and of each layer, by name.
+        self.shapes = _infer_shapes(self.input_shape, self.layers)
+
+    @property
+    def output(self) -> Layer:
+        return self.layers[-1]
+
+    @property
+    def is_recurrent(self) -> bool:
+        order = list(self.shapes)
+        return any(
+            order.index(str(connection.source)) >= order.index(layer.name)
+            for layer in self.layers
+            for connection in layer.connections
+        )
+
+    def size(self, name: str) -> int:
+        return math.prod(self.shapes[name])
+
+    def bias(self, layer: Layer) -> np.ndarray | None:
+        """The summed bias of each neuron, in the layer's shape; None if it has no bias."""
+        shape = self.shapes[layer.name]
+        biases = [_spread(item.bias, shape) for item in layer.connections if item.bias is not None]
+        return np.sum(biases, axis=0, dtype=float) if biases else None
+
+    def as_batch(self, x: Any) -> np.ndarray:
+        """View items as (trials, *input_shape): flat ones, or ones without a lone channel axis."""
+        items = np.asarray(x)
+        squeezed = [axis for axis in self.input_shape if axis != 1]
+        given = [axis for axis in items.shape[1:] if axis != 1]
+        is_flat = len(given) <= 1 or len(squeezed) <= 1
+        fits = given == squeezed or (is_flat and math.prod(given) == self.size(INPUT))
+        if items.ndim < 2 or not fits:
+            moved = len(given) == 3 and [given[2], *given[:2]] == squeezed
+            raise DataError(
+                f"The network takes items of shape {self.input_shape}, stacked along a first "
+                f"axis, but the data has the shape {items.shape}."
+                + (" Put the channels first: x.transpose(0, 3, 1, 2)." if moved else "")
+            )
+        return items.reshape(len(items), *self.input_shape)
+
+    def activations(self, x: Any) -> dict[str, np.ndarray]:
+        """The analog activation of the input and of each layer, by name."""
+        if self.is_recurrent:
+            raise ModelError("A recurrent network has no analog forward pass.")
+        items = self.as_batch(x)
+        values = {INPUT: items.astype(np.result_type(items.dtype, np.float32), copy=False)}
+        for layer in self.layers:
+            first, *others = (item.apply(values[str(item.source)]) for item in layer.connections)
+            total = sum(others, first)
+            if (bias := self.bias(layer)) is not None:
+                total = total + bias.astype(total.dtype)
+            values[layer.name] = total if layer is self.output else np.maximum(total, 0)
+        return values
+
+    def forward(self, x: Any) -> np.ndarray:
+        """The analog output (logits), as (trials, outputs)."""
+        items = self.as_batch(x)
+        chunk = max(1, _VALUES_PER_CHUNK // max(map(self.size, self.shapes)))
+        outputs = [
+            self.activations(items[start : start + chunk])[self.output.name]
+            for start in range(0, max(len(items), 1), chunk)
+        ]
+        return np.concatenate(outputs).reshape(len(items), -1)
+
+    def save(self, path: PathLike) -> None:
+        """Write the network as a versioned .npz file, which `load_network` opens."""
+        from evolbrian.networks.files import save_network
+
+        save_network(self, path)
+
+    def __repr__(self) -> str:
+        rows = [f"Network {self.metadata.get('name', '')}".rstrip(), f"  input: {self.input_shape}"]
+        for layer in self.layers:
+            sources = " + ".join(f"{item!r} of {item.source}" for item in layer.connections)
+            rows.append(f"  {layer.name}: {self.shapes[layer.name]} from {sources}")
+        return "\n".join(rows)
+
+
+def _named_and_linked(layers: Iterable[Layer | Connection]) -> tuple[Layer, ...]:
+    linked: list[Layer] = []
+    names = [INPUT]
+    for number, item in enumerate(layers, start=1):
+        layer = item if isinstance(item, Layer) else Layer(item)
+        kind = {Dense: "dense", Conv: "conv"}.get(type(layer.connections[0]), "pool")
+        name = layer.name or f"{kind}{number}"
+        if name in names:
+            raise ModelError(f"The layer name {name!r} is already taken.")
+        connections = (replace(item, source=item.source or names[-1]) for item in layer.connections)
+        linked.append(Layer(*connections, name=name, neuron=layer.neuron))
+        names.append(name)
+    if not linked:
+        raise ModelError("A network needs at least one layer.")
+    for layer in linked:
+        for connection in layer.connections:
+            if connection.source not in names:
+                raise ModelError(unknown_name("source layer", connection.source, names))
+    return tuple(linked)
+
+
+def _infer_shapes(input_shape: Shape, layers: tuple[Layer, ...]) -> dict[str, Shape]:
+    shapes = {INPUT: input_shape}
+    try:
+        for layer in layers:
+            forward = [item for item in layer.connections if item.source in shapes]
+            if not forward:
+                raise ModelError("it needs a connection from the input or an earlier layer.")
+            shapes[layer.name] = forward[0].output_shape(shapes[str(forward[0].source)])
+            if sum(map(math.prod, shapes.values())) > MAX_NEURONS:
+                raise ModelError(f"it takes the network past the limit of {MAX_NEURONS:,} neurons.")
+        for layer in layers:
+            for connection in layer.connections:
+                shape = connection.output_shape(shapes[str(connection.source)])
+                if shape != shapes[layer.name]:
+                    raise ModelError(f"its connections give {shapes[layer.name]} and {shape}.")
+                if connection.bias is not None:
+                    _spread(connection.bias, shape)
+    except ModelError as error:
+        raise ModelError(f"Layer {layer.name!r}: {error}") from None
+    return shapes
+
+
+def _spread(bias: np.ndarray, shape: Shape) -> np.ndarray:
+    if bias.shape == shape[:1]:
+        bias = bias.reshape(-1, *[1] * (len(shape) - 1))
+    elif bias.shape not in ((), shape):
+        raise ModelError(f"its bias of shape {bias.shape} fits neither {shape[:1]} nor {shape}.")
+    return np.broadcast_to(bias, shape)
