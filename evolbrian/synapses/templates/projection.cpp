@@ -1,0 +1,45 @@
+{# USES_VARIABLES { N } #}
+{% extends 'common_group.cpp' %}
+
+{% block extra_headers %}
+{% include 'vectors.h' %}
+
+{% include 'geometry.h' %}
+
+{% include 'propagate.h' %}
+
+{% endblock %}
+
+{% block maincode %}
+    {% from 'geometry.jinja' import geometry %}
+    const int32_t* _spikes = {{get_array_name(variables['_source_spikespace'])}};
+    int _count = _spikes[_num_source_spikespace - 1];
+    {% if not in_order %}
+    static std::vector<int32_t> _own;
+    _own.clear();
+    for (int _k = 0; _k < _count; _k++) {
+        const int32_t _spike = _spikes[_k] - {{first_source}};
+        if (_spike >= 0 && _spike < {{trials * wiring.inputs}}) _own.push_back(_spike);
+    }
+    std::sort(_own.begin(), _own.end());
+    _spikes = _own.data();
+    _count = _own.size();
+    {% endif %}
+
+    {% if wiring.kind == 'dense' %}
+    evolbrian::dense<{{wiring.inputs}}, {{wiring.outputs}}, {{wiring.tile}}, {{trials}}>(_spikes, _count, {{_weights}}, {{_target}});
+    {% else %}
+    typedef {{geometry(wiring)}} _Geometry;
+    {% if wiring.kind == 'conv' %}
+    evolbrian::conv<_Geometry>(_spikes, _count, {{_weights}}, {{_target}});
+    {% elif wiring.kind == 'average' %}
+    evolbrian::average_pool<_Geometry>(_spikes, _count, {{_weights}}, {{_target}});
+    {% else %}
+    if ({{t_in_timesteps}} == 0) {
+        std::fill_n({{_counts}}, _num_counts, 0);
+        std::fill_n({{_leaders}}, _num_leaders, 0);
+    }
+    evolbrian::max_pool<_Geometry>(_spikes, _count, {{_weights}}, {{_target}}, {{_counts}}, {{_leaders}});
+    {% endif %}
+    {% endif %}
+{% endblock %}

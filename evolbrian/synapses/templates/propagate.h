@@ -1,0 +1,116 @@
+// Event-driven propagation on the CPU. Spikes come in ascending order and are summed in that
+// order, so a trial's result does not depend on its batch.
+#ifndef EVOLBRIAN_PROPAGATE_H
+#define EVOLBRIAN_PROPAGATE_H
+#include <algorithm>
+#include <stddef.h>
+#include <stdint.h>
+#include <vector>
+
+namespace evolbrian {
+
+// Adds `Width` columns of the chosen rows of a tile to `target`, summing in registers.
+template <typename T, int Tile, int Width> struct Columns {
+    static const int lanes = vector_bytes / sizeof(T);
+    static const int width = Width < lanes * vector_registers ? Width : lanes * vector_registers;
+    static const int vectors = (width + lanes - 1) / lanes;
+
+    static inline void add(T* target, const T* tile, const int32_t* spike, const int32_t* end, int first) {
+        typedef typename Vector<T, lanes>::type V;
+        V sums[vectors] = {};
+        for (const int32_t* next = spike; next != end; next++) {
+            const T* row = tile + size_t(*next - first) * Tile;
+            EVOLBRIAN_UNROLL
+            for (int k = 0; k < vectors; k++) sums[k] += *(const V*)(row + k * lanes);
+        }
+        EVOLBRIAN_UNROLL
+        for (int k = 0; k < width / lanes; k++) *(V*)(target + k * lanes) += sums[k];
+        const V last = sums[vectors - 1];
+        Run<T, width % lanes>::add(target + width / lanes * lanes, (const T*)&last);
+        Columns<T, Tile, Width - width>::add(target + width, tile + width, spike, end, first);
+    }
+};
+template <typename T, int Tile> struct Columns<T, Tile, 0> {
+    static inline void add(T*, const T*, const int32_t*, const int32_t*, int) {}
+};
+
+template <int Inputs, int Outputs, int Tile, int Width, typename T>
+inline void dense_tile(const int32_t* spikes, const int* ends, int trials, const T* tile, T* target) {
+    for (int trial = 0, begin = 0; trial < trials; trial++, target += Outputs) {
+        if (ends[trial] <= begin) continue;
+        Columns<T, Tile, Width>::add(target, tile, spikes + begin, spikes + ends[trial], trial * Inputs);
+        begin = ends[trial];
+    }
+}
+
+// A tile serves every trial before the next is read, so weights come from the cache.
+template <int Inputs, int Outputs, int Tile, int Trials, typename T>
+void dense(const int32_t* spikes, int count, const T* weights, T* target) {
+    if (!count) return;
+    static std::vector<int> ends(Trials);
+    const int trials = spikes[count - 1] / Inputs + 1;
+    std::fill_n(ends.begin(), trials, 0);
+    for (int k = 0; k < count; k++) ends[unsigned(spikes[k]) / Inputs] = k + 1;
+    for (int k = 0; k < Outputs / Tile; k++, weights += size_t(Inputs) * Tile, target += Tile)
+        dense_tile<Inputs, Outputs, Tile, Tile>(spikes, ends.data(), trials, weights, target);
+    if (Outputs % Tile)
+        dense_tile<Inputs, Outputs, Tile, Outputs % Tile>(spikes, ends.data(), trials, weights, target);
+}
+
+template <typename G, typename T>
+void conv(const int32_t* spikes, int count, const T* weights, T* target) {
+    typedef typename G::Rows Rows;
+    typedef typename G::Columns Across;
+    const int filters = G::filters / G::groups, kernel_row = Across::taps * filters;
+    for (int k = 0; k < count; k++) {
+        const typename G::Spike spike(spikes[k]);
+        const T* kernel = weights + size_t(spike.channel) * Rows::taps * kernel_row;
+        T* map = target + size_t(spike.trial) * G::outputs + spike.channel / (G::channels / G::groups) * filters;
+        // Away from the edges, a whole kernel row lands on adjacent neurons.
+        const int leftmost = int(spike.column) - Across::source(0, Across::taps - 1);
+        if (G::groups == 1 && Across::is_contiguous && leftmost >= 0 && leftmost + Across::taps <= Across::out)
+            Rows::each_window(spike.row, [=](unsigned row, unsigned tap) {
+                Run<T, kernel_row>::add(map + (row * Across::out + leftmost) * G::filters, kernel + tap * kernel_row);
+            });
+        else
+            Rows::each_window(spike.row, [=](unsigned row, unsigned row_tap) {
+                Across::each_window(spike.column, [=](unsigned column, unsigned tap) {
+                    Run<T, filters>::add(map + (row * Across::out + column) * G::filters,
+                                         kernel + row_tap * kernel_row + (Across::taps - 1 - tap) * filters);
+                });
+            });
+    }
+}
+
+// Calls visit(target neuron, output position) for each pooling window that holds the spike.
+template <typename G, typename Visit> inline void each_pool(int32_t index, Visit visit) {
+    const typename G::Spike spike(index);
+    G::Rows::each_window(spike.row, [=](unsigned row, unsigned) {
+        G::Columns::each_window(spike.column, [=](unsigned column, unsigned) {
+            const unsigned position = row * G::Columns::out + column;
+            visit(spike.trial * G::outputs + position * G::filters + spike.channel, position);
+        });
+    });
+}
+
+template <typename G, typename T>
+void average_pool(const int32_t* spikes, int count, const T* weights, T* target) {
+    for (int k = 0; k < count; k++)
+        each_pool<G>(spikes[k], [=](unsigned neuron, unsigned position) { target[neuron] += weights[position]; });
+}
+
+// Passes on a spike when it raises the highest count in a window.
+template <typename G, typename T>
+void max_pool(const int32_t* spikes, int count, const T* weights, T* target, int32_t* counts, int32_t* leaders) {
+    for (int k = 0; k < count; k++) {
+        const int32_t own = ++counts[spikes[k]];
+        each_pool<G>(spikes[k], [=](unsigned neuron, unsigned position) {
+            const bool leads = own > leaders[neuron];
+            leaders[neuron] += leads;
+            target[neuron] += leads * weights[position];
+        });
+    }
+}
+
+}
+#endif
