@@ -1,0 +1,80 @@
+"""Work that splits into independent shards of trials."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from brian2 import Quantity, second
+
+from evolbrian.engine.program import Plan, Program
+from evolbrian.errors import SettingError, SimulationError
+from evolbrian.neurons.quantities import positive_setting
+
+MAX_STEPS = 2**31 - 1
+MAX_RESULT_BYTES = 8 * 2**30
+
+type Tick = Callable[[int], None]  # reports finished trial-steps; raises when the run is stopped
+
+
+class Cost(NamedTuple):
+    """A rough measure of one step of one trial, used to choose a backend and a shard size."""
+
+    code_objects: float
+    neuron_operations: float
+    synaptic_operations: float = 0
+
+    def numpy_seconds(self, trials: int, steps: int, batch: int) -> float:
+        per_trial = 1.2e-9 * self.neuron_operations + 0.3e-9 * self.synaptic_operations
+        return steps * (-(-trials // batch) * self.code_objects * 30e-6 + trials * per_trial)
+
+    def compiled_seconds(self, trials: int, steps: int) -> float:
+        return trials * steps * (3e-11 * self.neuron_operations + 2e-11 * self.synaptic_operations)
+
+
+@dataclass(frozen=True)
+class Job:
+    """A plan with the values that all its trials share. It is sent once to each worker."""
+
+    plan: Plan
+    constants: dict[str, np.ndarray]
+    steps: int
+
+    def run(self, program: Program, shard: Any, tick: Tick) -> Any:
+        raise NotImplementedError
+
+    def windows(self) -> Iterator[tuple[int, int]]:
+        """The first step and the length of each stretch between readouts."""
+        for first in range(0, self.steps, self.plan.window):
+            yield first, min(self.plan.window, self.steps - first)
+
+    def not_finite(self, what: str, step: int) -> SimulationError:
+        advice = ' or dtype="float64"' if self.plan.dtype is np.float32 else ""
+        return SimulationError(
+            f"{what} stopped being finite by t = {step * self.plan.dt * second}. "
+            f"Check the parameters, or try a smaller dt, another method{advice}."
+        )
+
+
+def count_steps(name: str, duration: Quantity, dt: float) -> int:
+    steps = positive_setting(name, duration, second) / dt
+    if steps > MAX_STEPS:
+        raise SettingError(f"{name} = {duration} is more than the limit of {MAX_STEPS:,} steps.")
+    if abs(steps - round(steps)) > 1e-6 or steps < 0.5:
+        raise SettingError(f"{name} = {duration} is not a whole number of steps of {dt * second}.")
+    return round(steps)
+
+
+def check_result_size(what: str, size: float, remedy: str) -> None:
+    if size > MAX_RESULT_BYTES:
+        raise SettingError(
+            f"{what} would take {size / 2**30:,.1f} GB, past the limit of "
+            f"{MAX_RESULT_BYTES >> 30} GB. {remedy}"
+        )
+
+
+def float_type(dtype: Any) -> type[np.floating]:
+    for allowed in (np.float32, np.float64):
+        if dtype in (allowed, allowed.__name__) or (dtype is float and allowed is np.float64):
+            return allowed
+    raise SettingError(f'dtype must be "float32" or "float64", not {dtype!r}.')

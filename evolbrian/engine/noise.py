@@ -1,0 +1,65 @@
+"""Counter-based random numbers: a hash of the trial's key, the neuron, the step and the call site.
+
+A trial's noise therefore does not depend on its batch, its worker or the backend.
+templates/noise.h holds the same hash for C++ and CUDA.
+"""
+
+import secrets
+from typing import Any
+
+import numpy as np
+
+from evolbrian.errors import check_integer
+
+
+def choose_seed(seed: Any) -> int:
+    return secrets.randbelow(2**31) if seed is None else check_integer("seed", seed, minimum=0)
+
+
+def trial_keys(seed: int, *identities: np.ndarray) -> np.ndarray:
+    """Two 32-bit words a trial, as (2, trials), from integers that together identify it."""
+    key = np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    for identity in identities:  # the finaliser of SplitMix64
+        key = key + identity.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+        key = (key ^ (key >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+        key = (key ^ (key >> 27)) * np.uint64(0x94D049BB133111EB)
+        key = key ^ (key >> 31)
+    return np.stack([key >> 32, key]).astype(np.uint32).view(np.int32)
+
+
+def _mix(x: np.ndarray) -> np.ndarray:
+    """Wellons's lowbias32, a bijection of 32-bit words."""
+    x = (x ^ (x >> 16)) * np.uint32(0x7FEB352D)
+    x = (x ^ (x >> 15)) * np.uint32(0x846CA68B)
+    return x ^ (x >> 16)
+
+
+def _bits(key_a: Any, key_b: Any, neuron: Any, step: Any, site: int) -> np.ndarray:
+    counter = np.uint32((int(step) * 0x9E3779B9 + site * 0x632BE5AB) % 2**32)
+    place = key_b.view(np.uint32) + neuron.view(np.uint32) * np.uint32(0x85EBCA6B)
+    return _mix(_mix(key_a.view(np.uint32) + counter) ^ place)
+
+
+def uniform(*key: Any) -> np.ndarray:
+    """In [0, 1), with the 24 bits that float32 holds."""
+    return (_bits(*key) >> 8) * 2.0**-24
+
+
+def normal(*key: Any) -> np.ndarray:
+    bits = _bits(*key)
+    radius = np.sqrt(-2 * np.log((bits + 0.5) * 2.0**-32))
+    return radius * np.sin(np.pi * ((_mix(bits ^ key[0].view(np.uint32)) + 0.5) * 2.0**-32 - 0.5))
+
+
+def poisson(*arguments: Any) -> np.ndarray:
+    """By inversion. NaN for a mean outside [0, 700], where exp(-mean) would underflow."""
+    *key, mean = arguments
+    remaining = (_bits(*key) + 0.5) * 2.0**-32
+    valid = (mean >= 0) & (mean <= 700)
+    mean = np.where(valid, np.asarray(mean, float), 0)
+    term, counts, count = np.exp(-mean), np.zeros(remaining.shape), 0
+    while (more := (remaining := remaining - term) > 0).any():
+        counts += more
+        count += 1
+        term = term * (mean / count)
+    return np.where(valid, counts, np.nan)

@@ -1,0 +1,109 @@
+"""Child processes that never outlive the call that started them."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import IO, Any, cast
+
+from evolbrian.errors import BackendError, EvolbrianError
+
+# The parent's import path goes first, so that the child finds the very same evolbrian.
+_BOOTSTRAP = (
+    "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
+    "from evolbrian.engine.processes import serve_calls; serve_calls()"
+)
+
+
+class Child:
+    """A process that answers requests on its standard streams and ends when they close."""
+
+    def __init__(self, command: Sequence[str | os.PathLike[str]], **options: Any) -> None:
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
+        # Its own session keeps Ctrl-C for the parent, which then stops everything in order.
+        self._process = subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            start_new_session=True,
+            **options,
+        )
+        self._requests = cast(IO[bytes], self._process.stdin)
+        self._replies = cast(IO[bytes], self._process.stdout)
+
+    def send(self, message: bytes) -> None:
+        try:
+            self._requests.write(len(message).to_bytes(8, sys.byteorder))
+            self._requests.write(message)
+            self._requests.flush()
+        except (OSError, ValueError):
+            raise self._failure() from None
+
+    def receive(self) -> bytes:
+        size = int.from_bytes(self._read(8), sys.byteorder)
+        return self._read(size)
+
+    def _read(self, size: int) -> bytes:
+        data = self._replies.read(size)
+        if len(data) < size:
+            raise self._failure()
+        return data
+
+    def _failure(self) -> BackendError:
+        status = self._process.wait()
+        self._log.seek(0)
+        output = self._log.read().decode(errors="replace").strip()[-2000:]
+        cause = "was killed, perhaps for lack of memory" if status == -9 else f"ended ({status})"
+        return BackendError(f"A worker process {cause}.\n{output}".strip())
+
+    def close(self) -> None:
+        if self._process.poll() is None:
+            if os.name == "posix":
+                with suppress(ProcessLookupError):
+                    os.killpg(self._process.pid, signal.SIGKILL)  # a compiler may be running
+            self._process.kill()
+        self._process.wait()
+        for stream in (self._requests, self._replies, self._log):
+            with suppress(OSError):
+                stream.close()
+
+
+class PythonChild(Child):
+    """A fresh interpreter. Unlike `multiprocessing`, it never imports the user's script."""
+
+    def __init__(self, **options: Any) -> None:
+        # Brian2 and compilers remove their temporary files only when they end by themselves.
+        self._scratch = tempfile.TemporaryDirectory(prefix="evolbrian-", ignore_cleanup_errors=True)
+        ours = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "TMPDIR": self._scratch.name}
+        super().__init__([sys.executable, "-P", "-c", _BOOTSTRAP], env=os.environ | ours, **options)
+        pickle.dump([os.path.abspath(entry) for entry in sys.path], self._requests)
+
+    def close(self) -> None:
+        super().close()
+        self._scratch.cleanup()
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        self.send(pickle.dumps((function, arguments)))
+        result = pickle.loads(self.receive())  # from our own child, never from a file
+        if isinstance(result, EvolbrianError):
+            raise result
+        return result
+
+
+def serve_calls() -> None:
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # whatever Brian2 prints must not reach the replies
+    while header := sys.stdin.buffer.read(8):
+        request = sys.stdin.buffer.read(int.from_bytes(header, sys.byteorder))
+        function, arguments = pickle.loads(request)
+        try:
+            reply = pickle.dumps(function(*arguments))
+        except EvolbrianError as error:
+            reply = pickle.dumps(error)
+        replies.write(len(reply).to_bytes(8, sys.byteorder) + reply)
+        replies.flush()

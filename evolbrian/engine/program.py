@@ -1,0 +1,104 @@
+"""What every backend offers: a Brian2 network whose arrays are written, run and read by name.
+
+A `Plan` holds only structure, and so decides what is compiled. Every value, from weights to
+seeds, arrives through commands, so that one build serves them all.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from brian2 import BrianObject, Clock, Group, Network, second
+from brian2.core.variables import ArrayVariable
+
+
+class Set(NamedTuple):
+    """Write the start of an array; a matrix goes to the start of each of its rows."""
+
+    array: str
+    values: Any
+
+
+class Run(NamedTuple):
+    """Advance from step `first`. Step 0 starts new trials."""
+
+    first: int
+    steps: int
+
+
+class Get(NamedTuple):
+    """Read the first `columns` of the first `rows` of an array, as a matrix."""
+
+    array: str
+    rows: int
+    columns: int
+
+
+class Find(NamedTuple):
+    """Like `Get` for an array of flags, but gives the flat positions of those that are set."""
+
+    array: str
+    rows: int
+    columns: int
+
+
+class Check(NamedTuple):
+    """Give the name of a state array that is no longer finite, or None."""
+
+
+type Command = Set | Run | Get | Find | Check
+
+
+class Program(Protocol):
+    def execute(self, commands: Sequence[Command]) -> list[Any]:
+        """The results of the `Get`, `Find` and `Check` commands, in order."""
+
+    def close(self) -> None: ...
+
+
+class Port(NamedTuple):
+    variable: ArrayVariable
+    width: int  # the length of a row
+    is_state: bool
+
+
+@dataclass
+class Assembly:
+    """The Brian2 objects of a plan, and the arrays that commands can reach."""
+
+    clock: Clock
+    objects: list[BrianObject] = field(default_factory=list)
+    ports: dict[str, Port] = field(default_factory=dict)
+
+    def expose(self, group: Group, name: str, *, rows: int = 1, is_state: bool = False) -> None:
+        variable = group.variables[name]
+        self.ports[f"{group.name}.{name}"] = Port(variable, variable.size // rows, is_state)
+
+    def network(self) -> Network:
+        network = Network(*self.objects, name="evolbrian_network")
+        network.schedule = ["start", "groups", "thresholds", "synapses", "resets", "end"]
+        return network
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`batch` trials side by side; recordings are read out every `window` steps."""
+
+    dt: float
+    dtype: type[np.floating]
+    batch: int
+    window: int
+
+    def structure(self) -> Any:
+        """All else that the generated code depends on, as values with a faithful `repr`."""
+        raise NotImplementedError
+
+    def add_objects(self, assembly: Assembly) -> None:
+        raise NotImplementedError
+
+    def assemble(self) -> Assembly:
+        """Make the objects on the active Brian2 device."""
+        assembly = Assembly(Clock(self.dt * second, name="evolbrian_clock"))
+        self.add_objects(assembly)
+        return assembly

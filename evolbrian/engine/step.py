@@ -1,0 +1,81 @@
+"""The code object that runs fused code over a batch, and lists the spikes."""
+
+from typing import Any
+
+import numpy as np
+from brian2 import Group, NeuronGroup, prefs
+
+from evolbrian.engine.functions import FUNCTIONS
+from evolbrian.engine.fusion import FusedCode
+from evolbrian.synapses.runner import TemplateRunner
+
+
+class Step(TemplateRunner):
+    """Runs `code` on the `size` neurons of each trial that is in use.
+
+    Besides `_idx`, arrays can be indexed by `_trial_idx`, `_neuron_idx` (within the trial),
+    `_window_idx` (the step within the window) and `_row_idx` (that step's row, at this neuron).
+
+    With `_fired` among `arrays`, it fills `_spikespace` and writes the number of spikes to
+    `column` of the table `_tally`; with `_fan_out`, the number of their synapses to the next.
+    """
+
+    template_package = __package__
+
+    def __init__(
+        self,
+        group: NeuronGroup,
+        fused: FusedCode,
+        arrays: dict[str, tuple[Group, str]],
+        *,
+        kept: set[str] | None,
+        size: int,
+        window: int,
+        only_at_start: bool = False,
+        column: int = 0,
+        **options: Any,
+    ) -> None:
+        self.size, self.window, self.column = size, window, column
+        self.only_at_start = only_at_start
+        code = fused.finish(kept)
+        layout = {"size": size, "window": window, "column": column, "only_at_start": only_at_start}
+        super().__init__(
+            group,
+            "step",
+            arrays,
+            code=code,
+            user_code="",
+            override_conditional_write=["not_refractory"],  # the fused code selects by itself
+            template_kwds={**layout, "by_trial": size > 1 and "_neuron_idx" in code},
+            **options,
+        )
+        for name, dtype in fused.dtypes.items():
+            if (
+                dtype != prefs.core.default_float_dtype
+            ):  # Brian2 finds which of the others are scalar
+                self.variables.add_auxiliary_variable(name, dtype=dtype)
+
+    def before_run(self, run_namespace: Any) -> None:
+        super().before_run(FUNCTIONS)
+        if self.is_runtime and self.codeobj is not None:
+            trial, neuron = np.divmod(np.arange(len(self.group), dtype=np.int32), self.size)
+            self.codeobj.namespace.update(_trial_idx=trial, _neuron_idx=neuron)
+
+    def run_numpy(self) -> None:
+        step = self.timestep
+        if self.codeobj is None or (self.only_at_start and step):
+            return
+        row, neurons = step % self.window, len(self.group)
+        self.codeobj.namespace.update(
+            _window_idx=row, _row_idx=slice(row * neurons, (row + 1) * neurons)
+        )
+        self.codeobj()
+        if "_fired" not in self.variables:
+            return
+        spikes = np.flatnonzero(self.array("_fired")[: self.array("_trials")[0] * self.size])
+        spikespace = self.array("_spikespace")
+        spikespace[: len(spikes)], spikespace[-1] = spikes, len(spikes)
+        tally = self.array("_tally").reshape(self.window, -1)[row, self.column :]
+        tally[0] = len(spikes)
+        if "_fan_out" in self.variables:
+            tally[1] = self.array("_fan_out")[spikes % self.size].sum()

@@ -1,0 +1,142 @@
+// Lets Python drive a standalone project: see program.py for the commands and
+// compiled_program.py for their encoding. The process ends when its input closes.
+#pragma once
+#include <algorithm>
+#include <limits>
+#include <new>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+#include <vector>
+
+// Brian2 allocates its arrays with new[]. Aligned, a vector never straddles two cache lines;
+// on huge pages, a tile of weights spreads evenly over the cache.
+void* operator new[](size_t bytes) {
+    const size_t huge_page = 2 << 20, alignment = bytes >= huge_page / 4 ? huge_page : 64;
+    bytes = (bytes / alignment + 1) * alignment;
+    void* memory = aligned_alloc(alignment, bytes);
+    if (!memory) throw std::bad_alloc();
+#ifdef MADV_HUGEPAGE
+    if (alignment == huge_page) madvise(memory, bytes, MADV_HUGEPAGE);
+#endif
+    return memory;
+}
+void operator delete[](void* memory) noexcept { free(memory); }
+void operator delete[](void* memory, size_t) noexcept { free(memory); }
+
+namespace evolbrian {
+
+struct Array {
+    char* data;
+    size_t size, width, item_bytes;
+    bool (*is_finite)(const char*, size_t);  // null unless the array is a state variable
+};
+
+template <typename T> bool all_finite(const char* data, size_t size) {
+    const T* values = (const T*)data;
+    int finite = 1;
+    for (size_t k = 0; k < size; k++) finite &= values[k] - values[k] == 0;
+    return finite;
+}
+
+template <typename T> Array array(T* data, size_t size, size_t width, bool is_state) {
+    return {(char*)data, size, width, sizeof(T), is_state ? all_finite<T> : nullptr};
+}
+
+inline void copy_rows(char* to, size_t to_stride, const char* from, size_t from_stride, size_t bytes, size_t rows) {
+    for (size_t row = 0; row < rows; row++) memcpy(to + row * to_stride, from + row * from_stride, bytes);
+}
+
+// A reply is a series of items: a count, then that many values, padded to 8 bytes.
+class Reply {
+    std::vector<int64_t> words;
+    size_t used = 0;
+
+public:
+    char* add(int64_t count, size_t bytes) {
+        const size_t start = used;
+        used += 1 + (bytes + 7) / 8;
+        if (words.size() < used) words.resize(2 * used);
+        words[start] = count;
+        return (char*)&words[start + 1];
+    }
+    void send(FILE* stream) {
+        const uint64_t bytes = used * 8;
+        fwrite(&bytes, 8, 1, stream);
+        fwrite(words.data(), 1, bytes, stream);
+        if (fflush(stream)) _exit(0);
+        used = 0;
+    }
+};
+
+// Private, so that nothing the generated code prints can reach Python as a reply.
+FILE* const replies = fdopen(dup(1), "wb");
+const int printing_is_redirected = dup2(2, 1);
+
+[[noreturn]] inline void serve(Network& network, Clock& clock, const char* listing, std::initializer_list<Array> ports) {
+    enum { SET, RUN, GET, FIND, CHECK };
+#ifdef EVOLBRIAN_SSE2
+    _mm_setcsr(_mm_getcsr() | 0x8040);  // a decaying current would reach denormals, which are slow
+#endif
+    uint64_t length = strlen(listing);
+    fwrite(&length, 8, 1, replies);
+    fputs(listing, replies);
+    fflush(replies);
+
+    const Array* arrays = ports.begin();
+    std::vector<char> request, flags;
+    std::vector<int32_t> found;
+    Reply reply;
+    while (fread(&length, 8, 1, stdin) == 1) {
+        request.resize(length);
+        if (fread(request.data(), 1, length, stdin) != length) break;
+        for (const char *next = request.data(), *end = next + length; next < end;) {
+            struct { int64_t operation, array, rows, columns; } command;
+            memcpy(&command, next, sizeof command);
+            next += sizeof command;
+            const Array& a = arrays[command.array];
+            const size_t rows = command.rows, count = rows * command.columns;
+            const size_t row_bytes = command.columns * a.item_bytes, stride = a.width * a.item_bytes;
+            if (command.operation != RUN && (command.columns > a.width || rows * a.width > a.size)) {
+                fprintf(stderr, "A command reaches past the end of array %d.\n", int(command.array));
+                _exit(1);
+            }
+            switch (command.operation) {
+            case SET:
+                copy_rows(a.data, stride, next, row_bytes, row_bytes, rows);
+                next += rows * row_bytes;
+                break;
+            case RUN:
+                for (int64_t step = command.rows; step < command.rows + command.columns; step++) {
+                    clock.timestep[0] = step;
+                    clock.t[0] = step * clock.dt[0];
+                    for (const auto& object : network.objects)
+                        if (object.second) object.second();
+                }
+                break;
+            case GET:
+                copy_rows(reply.add(count, rows * row_bytes), row_bytes, a.data, stride, row_bytes, rows);
+                break;
+            case FIND: {
+                flags.resize(count);
+                found.resize(count);
+                copy_rows(flags.data(), row_bytes, a.data, stride, row_bytes, rows);
+                const size_t total = find_set(flags.data(), count, 0, found.data(), count);
+                memcpy(reply.add(total, 4 * total), found.data(), 4 * total);
+                break;
+            }
+            case CHECK: {
+                const Array* broken = std::find_if(ports.begin(), ports.end(), [](const Array& state) {
+                    return state.is_finite && !state.is_finite(state.data, state.size);
+                });
+                reply.add(broken == ports.end() ? -1 : broken - arrays, 0);
+            }
+            }
+        }
+        reply.send(replies);
+    }
+    _exit(0);
+}
+
+}

@@ -1,0 +1,93 @@
+"""Run a job's shards on local workers."""
+
+import os
+import queue
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from itertools import islice
+from typing import Any
+
+from evolbrian.engine.job import Job, Tick
+from evolbrian.engine.program import Program, Set
+
+
+def available_cores() -> int:
+    """The cores that this process may use, which under a batch system is not all of them."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class ProgramPool:
+    """Running programs of one job. Each gets the job's constants once, and then many shards."""
+
+    def __init__(self, job: Job, open_program: Callable[[], Program]) -> None:
+        self._job, self._open_program = job, open_program
+        self._idle: queue.SimpleQueue[Program] = queue.SimpleQueue()
+        self._all: list[Program] = []
+        self._lock = threading.Lock()
+        self._is_closed = False
+
+    def run(self, shard: Any, tick: Tick) -> Any:
+        def tick_unless_closed(done: int) -> None:
+            if self._is_closed:
+                raise CancelledError
+            tick(done)
+
+        try:
+            program = self._idle.get_nowait()
+        except queue.Empty:
+            program = self._start()
+        result = self._job.run(program, shard, tick_unless_closed)
+        self._idle.put(program)
+        return result
+
+    def _start(self) -> Program:
+        with self._lock:
+            if self._is_closed:
+                raise CancelledError
+            self._all.append(program := self._open_program())
+        program.execute([Set(*constant) for constant in self._job.constants.items()])
+        return program
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+        for program in self._all:
+            program.close()
+
+
+def as_completed(
+    submit: Callable[[Any], Future[Any]], items: Iterable[Any], in_flight: int
+) -> Iterator[tuple[Any, Any]]:
+    """Each item with its result. Few are in flight, so memory does not grow with their number."""
+    waiting = iter(items)
+    running: dict[Future[Any], Any] = {}
+    try:
+        while True:
+            running |= {submit(item): item for item in islice(waiting, in_flight - len(running))}
+            if not running:
+                return
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                yield running.pop(future), future.result()
+    finally:
+        for future in running:
+            future.cancel()
+
+
+def run_locally(
+    pool: ProgramPool,
+    shard_of: Callable[[range], Any],
+    parts: list[range],
+    workers: int,
+    tick: Tick,
+) -> Generator[tuple[range, Any]]:
+    """Threads only feed the programs, which do the work in processes of their own."""
+    with ThreadPoolExecutor(workers, thread_name_prefix="evolbrian") as threads:
+        try:
+            yield from as_completed(
+                lambda part: threads.submit(lambda: pool.run(shard_of(part), tick)),
+                parts,
+                2 * workers,
+            )
+        finally:
+            pool.close()
