@@ -13,6 +13,10 @@ _EXPORTS = {
     "conversion": ["load_network"],
     "datasets": ["Dataset", "load_dataset"],
     "synapses": ["build", "Layers"],
+    "simulation": [
+        *("simulate", "classify", "Classification", "save_result", "load_result"),
+        *("Constant", "Step", "Ramp", "Sine", "Noise", "Poisson", "Samples"),
+    ],
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = list(_MODULE_OF)

@@ -47,7 +47,7 @@ def read_network(path: PathLike) -> Network:
     header, arrays = load_archive(path, "network")
 
     def restore(described: dict[str, Any]) -> Connection:
-        arguments = {
+        arguments: dict[str, Any] = {
             name: arrays[value["array"]] if isinstance(value, dict) else value
             for name, value in described.items()
             if name != "type"

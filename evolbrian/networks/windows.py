@@ -18,7 +18,7 @@ def integers(name: str, value: Any, count: int, minimum: int) -> tuple[int, ...]
     """`count` whole numbers from one, from one an axis, or from all of them."""
     values = list(np.ravel(value))
     if len(values) not in (1, 2, count) or not all(
-        isinstance(item, Integral) and item >= minimum for item in values
+        isinstance(item, Integral) and int(item) >= minimum for item in values
     ):
         raise ModelError(
             f"{name} must be up to {count} whole numbers of at least {minimum}, not {value!r}."

@@ -33,7 +33,10 @@ def declare_group(
         flags = ["shared"] if name in shared_names else []
         equations[name] = SingleEquation(PARAMETER, name, value.dim, kind, flags=flags)
 
-    defaults = {"method": neuron.method or ("exact", "euler", "heun"), "namespace": {}}
+    defaults: dict[str, Any] = {
+        "method": neuron.method or ("exact", "euler", "heun"),
+        "namespace": {},
+    }
     group = NeuronGroup(
         check_integer("n", n),
         Equations(list(equations.values())),
@@ -76,7 +79,7 @@ def check_time_step(neuron: "Neuron", dt: float) -> None:
 
 
 class _TimeStepGuard(BrianObject):
-    """Checks the time step again at each run, because a clock can change after the group is made."""
+    """Checks the time step at each run, because a clock can change after the group is made."""
 
     def __init__(self, neuron: "Neuron", group: NeuronGroup) -> None:
         super().__init__(clock=group.clock, name=f"{group.name}_time_step_guard")

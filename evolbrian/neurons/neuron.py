@@ -15,8 +15,8 @@ from evolbrian.neurons.group import assign_values, declare_group
 from evolbrian.neurons.model_file import read_model_file
 from evolbrian.neurons.quantities import (
     as_quantity,
-    positive_setting,
     from_json,
+    positive_setting,
     to_json,
     unit_name,
     written_unit,
@@ -161,7 +161,6 @@ class Neuron:
     def with_parameters(self, /, **values: Any) -> Self:
         """A copy with other values for parameters, or other initial values for state variables."""
         changed = copy.copy(self)
-        changed.parameters, changed.initial = dict(self.parameters), dict(self.initial)
         for name, value in values.items():
             if name not in self.parameters and name not in self.states:
                 raise ModelError(unknown_name(f"parameter of {self.name}", name, self.parameters))
@@ -202,6 +201,17 @@ class Neuron:
             return Neuron(**arguments)
         except ModelError as error:
             raise ModelError(f"{path}: {error}") from None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Brian2 pickles a quantity with no unit as a bare array. This also serves `copy`.
+        vars(self).update(state)
+        self.parameters, self.initial = (
+            {
+                key: value if isinstance(value, str | Quantity) else as_quantity(key, value)
+                for key, value in table.items()
+            }
+            for table in (state["parameters"], state["initial"])
+        )
 
     def __repr__(self) -> str:
         values = (f"{name}={_show(value, repr)}" for name, value in self.parameters.items())

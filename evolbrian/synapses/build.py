@@ -1,6 +1,6 @@
 """`build`: a network as groups and synapses for the user's own Brian2 script."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -76,7 +76,9 @@ class Layers(BrianObject):
         return f"Layers({sizes})"
 
 
-def schedule(plans: list[LayerPlan], number: int, source: str, first_order: int) -> dict[str, Any]:
+def schedule(
+    plans: Sequence[LayerPlan], number: int, source: str, first_order: int
+) -> dict[str, Any]:
     """When a connection of layer `number` runs: in its turn, or last if it is recurrent."""
     if source in (plan.name for plan in plans[number:]):
         return {"when": "end", "order": 0}
@@ -143,8 +145,7 @@ def build(
         )
         assign_values(model, group)
         if (bias := network.bias(layer)) is not None:
-            biases = np.tile(plan.per_neuron("bias", bias), batch) * plan.scale
-            group.variables["input_bias"].set_value(biases)
+            group.variables["input_bias"].set_value(plan.biases(bias, batch))
             group.variables["bias_rate"].set_value(bias_rate)
 
     groups = {INPUT: layers.source, **layers.groups}
@@ -155,13 +156,12 @@ def build(
             ends = (groups[wiring.source], groups[plan.name], plan.variable, wiring, index)
             turn = schedule(plans, number, wiring.source, first_order)
             if is_stock:
-                made = stock_synapses(
-                    *ends, connection, plan.scale, **turn, **(synapse_options or {})
-                )
+                options = {**turn, **(synapse_options or {})}
+                made = stock_synapses(*ends, connection, plan.scale, **options)
             else:
                 made = Projection(*ends, **turn)
                 weights = groups[plan.name].variables[weights_name(index)]
-                weights.set_value(wiring.pack(connection, weights.dtype) * plan.scale)
+                weights.set_value(plan.weights(wiring, connection, weights.dtype))
             layers.synapses.append(made)
     layers.contained_objects.extend([*layers, *layers.synapses])
     return layers
@@ -177,6 +177,6 @@ def _checked(source: Any, inputs: int) -> Group:
 
 def _order_after(source: Any) -> int:
     """The first free place in the slot, which matters if the source is another network's layer."""
-    thresholder = getattr(getattr(source, "source", source), "thresholder", {}).get("spike")
+    thresholder: Any = getattr(getattr(source, "source", source), "thresholder", {}).get("spike")
     is_layer = thresholder is not None and thresholder.when == SLOT
     return int(thresholder.order + Turn.NEXT_LAYER) if is_layer else 0

@@ -10,7 +10,7 @@ import numpy as np
 from brian2 import Hz, NeuronGroup, Quantity
 
 from evolbrian.errors import ModelError, unknown_name
-from evolbrian.networks import INPUT, Layer, Network
+from evolbrian.networks import INPUT, Connection, Layer, Network
 from evolbrian.networks.windows import Shape
 from evolbrian.neurons import Neuron, find_neuron
 from evolbrian.neurons.driving import driven, extended
@@ -92,6 +92,13 @@ class LayerPlan:
         }
         return self.neuron.with_parameters(**arrays)
 
+    def weights(self, wiring: Wiring, connection: Connection, dtype: Any) -> np.ndarray:
+        packed = wiring.pack(connection, dtype)
+        return packed if self.scale == 1 else packed * self.scale
+
+    def biases(self, bias: np.ndarray, trials: int) -> np.ndarray:
+        return np.tile(to_neurons(bias, self.shape), trials) * self.scale
+
     def per_neuron(self, name: str, value: Any) -> Any:
         """One value a neuron, from an array of the layer's shape or one value a channel."""
         if value.shape == self.shape[:1]:
@@ -125,7 +132,7 @@ def _ready_for_synapses(neuron: Neuron) -> tuple[Neuron, str, float, str]:
         raise ModelError(f"{neuron.name} has no threshold, so it cannot pass on spikes.")
     if neuron.input is None:
         raise ModelError(
-            f"{neuron.name} has no I_syn, I or v: name the variable that synapses add to with `input`."
+            f"{neuron.name} has no I_syn, I or v: say with `input` what synapses add to."
         )
     unit = unit_name(neuron.dimensions(neuron.input))
     if neuron.input_scale is None and unit != "1":

@@ -35,7 +35,9 @@ class Projection(TemplateRunner):
         self.wiring = wiring
         self.trials = len(target) // wiring.outputs
         self.first_source = int(getattr(source, "start", 0))
-        owned = {"_weights": (weights_name(index), math.prod(wiring.packed_shape), None)}
+        owned: dict[str, tuple[str, int, Any]] = {
+            "_weights": (weights_name(index), math.prod(wiring.packed_shape), None)
+        }
         if wiring.kind == "max":
             owned["_counts"] = (f"_counts_{index}", len(source), np.int32)
             owned["_leaders"] = (f"_leaders_{index}", len(target), np.int32)

@@ -61,6 +61,7 @@ def stock_synapses(
     index: int,
     connection: Connection,
     scale: float,
+    /,
     *,
     when: str,
     order: int,

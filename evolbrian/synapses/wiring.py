@@ -13,6 +13,7 @@ import numpy as np
 from evolbrian.networks import INPUT, AveragePool, Connection, Conv, Dense, Layer, Network
 from evolbrian.networks.windows import Shape, Window
 
+_NO_WINDOW = Window((1, 1), (1, 1), (0, 0, 0, 0))
 _LINE = 16  # values in a cache line
 _TILE_VALUES = 160_000  # a tile of float32 weights should stay in the second-level cache
 
@@ -45,7 +46,7 @@ class Wiring:
     source: str
     source_shape: Shape
     target_shape: Shape
-    window: Window = Window((1, 1), (1, 1), (0, 0, 0, 0))
+    window: Window = _NO_WINDOW
     groups: int = 1
 
     @classmethod

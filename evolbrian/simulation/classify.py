@@ -1,0 +1,150 @@
+"""`classify`: a data set through a spiking network."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from brian2 import second
+
+from evolbrian.conversion import load_network
+from evolbrian.datasets import Dataset, load_dataset
+from evolbrian.engine.execution import Execution
+from evolbrian.engine.job import check_result_size, float_type
+from evolbrian.engine.noise import choose_seed
+from evolbrian.errors import DataError, check_integer
+from evolbrian.networks import Network
+from evolbrian.simulation.classification import Classification
+from evolbrian.simulation.encoders import check_range
+from evolbrian.simulation.network_job import NetworkResult
+from evolbrian.simulation.network_run import NetworkRun
+from evolbrian.simulation.protocol import choose_protocol
+from evolbrian.simulation.recording import choose_recording, label_traces
+from evolbrian.simulation.results import labelled, provenance
+from evolbrian.simulation.trials import choose_trials, noise_keys
+from evolbrian.storage import PathLike
+
+
+def classify(
+    network: Network | PathLike,
+    data: Any,
+    neuron: Any = None,
+    *,
+    rule: str | None = None,
+    reset: str | None = None,
+    input: str | None = None,
+    rate: Any = None,
+    duration: Any = None,
+    dt: Any = None,
+    readout: str = "spikes",
+    trials: int | Sequence[int] | None = None,
+    record: str | Sequence[str] | Mapping[str, Any] | None = None,
+    record_trials: int | Sequence[int] = 1,
+    seed: int | None = None,
+    dtype: Any = "float32",
+    backend: str = "auto",
+    workers: int | None = None,
+    batch: int | None = None,
+    progress: bool = True,
+) -> Classification:
+    """Present each item of a data set to a network, and measure its output over time.
+
+    The bundled networks, and any network for which a neuron is named, run the paper's protocol:
+    Evol, Poisson input at 200 Hz, 200 ms. Others run IF neurons with reset by subtraction and
+    constant input at 1000 Hz for 300 ms. `result.settings` states what was used.
+
+    Args:
+        network: A network, or anything that `load_network` opens.
+        data: A data set, or anything that `load_dataset` opens, such as an (x, y) pair.
+        neuron: A model or its name; a list with one a layer; or a dictionary by layer name, in
+            which "output" and "default" are allowed too.
+        rule, reset: For models that are given by name or left at their default.
+        input: "poisson", "regular" or "constant".
+        rate: The input rate that stands for the value 1.
+        duration, dt: The length of a trial, and the time step (the models' own, or 1 ms).
+        readout: Predict from the output layer's "spikes", or from its summed "input".
+        trials: How many items to run from the start, or a list of item numbers; by default all.
+        record: Variables or "spikes" to trace in every layer, or a dictionary of them by layer.
+        record_trials: How many trials to trace from the start, or a list of item numbers.
+        seed: Fixes the noise. By default one is drawn, and kept in the result.
+        dtype: "float32" or "float64".
+        backend: "auto", "numpy" or "cpp".
+        workers, batch: Processes, and trials that each runs side by side. They change only speed.
+        progress: False hides the progress bar and the note about the backend.
+    """
+    network, data = load_network(network), load_dataset(data)
+    protocol = choose_protocol(
+        network,
+        neuron,
+        rule=rule,
+        reset=reset,
+        input=input,
+        rate=rate,
+        duration=duration,
+        dt=dt,
+        readout=readout,
+    )
+    seed, precision = choose_seed(seed), float_type(dtype)
+    batch = None if batch is None else check_integer("batch", batch)
+    items = choose_trials("trials", trials, len(data))
+    _check_data(network, data, protocol.input)
+    per_step = 16.0 * len(network.shapes) + 8
+    check_result_size(
+        "The measures over time", 4 * per_step * protocol.steps, "Shorten the duration."
+    )
+    run = NetworkRun(network, protocol, precision, data, Execution(backend, workers, progress))
+    recorded, places = choose_recording(run, record, record_trials, items)
+
+    keys = noise_keys(data, items, seed)
+    result = run.run(items, keys, batch, record={})
+    settings = {
+        "network": network.metadata.get("name"),
+        "data": data.name,
+        "trials": len(items),
+        "dtype": precision.__name__,
+        **protocol.to_json(),
+    }
+    summary = _summarise(run, items, result).assign_attrs(provenance(settings, seed, run.execution))
+    if not recorded:
+        return Classification(summary)
+    # A trial's course does not depend on its batch, so the chosen ones can simply run again.
+    again = replace(run, execution=Execution(run.execution.backend, workers, progress))
+    traces = again.run(items[places], keys[:, places], None, recorded).traces
+    return Classification(summary, label_traces(run, recorded, items[places], traces))
+
+
+def _check_data(network: Network, data: Dataset, kind: str) -> None:
+    network.as_batch(data.x)
+    check_range(kind, data.x)
+    if (highest := data.y.max()) >= (classes := network.size(network.output.name)):
+        raise DataError(
+            f"The data has the label {highest}, but the network's classes are 0 to {classes - 1}."
+        )
+
+
+def _summarise(run: NetworkRun, items: np.ndarray, result: NetworkResult) -> xr.Dataset:
+    network, protocol = run.network, run.protocol
+    per_trial = result.tally / len(items)
+    variables = {
+        "output_counts": labelled(("trial", "class"), result.counts),
+        "prediction": labelled("trial", result.predictions),
+        "label": labelled("trial", run.data.y[items]),
+        "accuracy": xr.Variable("time", 100 * result.correct / len(items), {"units": "%"}),
+        "spikes": labelled(("time", "layer"), per_trial[..., 0]),
+        "synaptic_operations": labelled(("time", "layer"), per_trial[..., 1]),
+    }
+    if not network.is_recurrent:
+        chunks = np.array_split(items, -(-len(items) * run.sizes[0] // 2**22))
+        logits = (network.forward(run.data.values(chunk)) for chunk in chunks if len(chunk))
+        variables["ann_prediction"] = labelled(
+            "trial", np.concatenate([item.argmax(1) for item in logits])
+        )
+    times = np.round(np.arange(1, protocol.steps + 1) * protocol.dt, 12)
+    coordinates = {
+        "trial": items,
+        "class": np.arange(run.sizes[-1]),
+        "layer": list(network.shapes),
+        "time": labelled("time", times, second.dim),
+    }
+    return xr.Dataset(variables, coordinates)

@@ -1,0 +1,42 @@
+"""How values become the input of a network. `p` is value * rate * dt: the spikes a step."""
+
+from functools import cache
+
+import numpy as np
+
+from evolbrian.errors import DataError
+from evolbrian.neurons import Neuron
+
+_THRESHOLDS = {
+    "poisson": "rand() < p",
+    "regular": "floor((timestep(t, dt) + 1)*p) > floor(timestep(t, dt)*p)",
+}
+INPUTS = (*_THRESHOLDS, "constant")
+
+
+@cache
+def encoder(kind: str) -> Neuron | None:
+    """The model of the input neurons; constant input has none."""
+    if kind not in _THRESHOLDS:
+        return None
+    return Neuron("p : 1", _THRESHOLDS[kind], parameters={"p": [0]}, name=f"{kind} input")
+
+
+def check_range(kind: str, x: np.ndarray) -> None:
+    """`x` is as a `Dataset` stores it, so bytes are in range."""
+    if x.dtype in (np.uint8, np.bool_):
+        return
+    low, high = x.min(), x.max()
+    if kind != "constant" and (low < 0 or high > 1):
+        hint = (
+            "Divide them by 255."
+            if low >= 0 and 1 < high <= 255
+            else 'Rescale them, or use input="constant".'
+        )
+        raise DataError(
+            f"{kind} input needs values from 0 to 1, but they span {low:g} to {high:g}. {hint}"
+        )
+    if low >= 0 and 16 < high <= 255 and np.array_equal(x[:16], np.floor(x[:16])):
+        raise DataError(
+            f"The values look like pixels up to {high:g}: divide them by 255, or use uint8."
+        )

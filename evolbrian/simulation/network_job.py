@@ -1,0 +1,270 @@
+"""Batches of trials through a network."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from brian2 import NeuronGroup
+
+from evolbrian.engine.job import Job, Tick
+from evolbrian.engine.population import (
+    KEYS,
+    SPIKES,
+    TALLY,
+    TRIALS,
+    Batch,
+    model_structure,
+    model_values,
+)
+from evolbrian.engine.program import Assembly, Check, Command, Get, Plan, Program, Run, Set
+from evolbrian.engine.readout import PREDICTIONS, Readout
+from evolbrian.networks import INPUT, Connection, Network
+from evolbrian.neurons import Neuron
+from evolbrian.neurons.group import declare_group
+from evolbrian.synapses.build import schedule
+from evolbrian.synapses.layer import LayerPlan, Turn
+from evolbrian.synapses.projection import Projection, weights_name
+from evolbrian.synapses.wiring import to_neurons
+
+# What each readout sums over time. The class with the highest sum is the prediction.
+READOUTS = {"spikes": "_count", "input": "_summed"}
+
+
+def group_name(number: int) -> str:
+    """Groups go by number, so that no text of the user's reaches generated code. 0 is the input."""
+    return f"layer_{number}"
+
+
+@dataclass(frozen=True)
+class NetworkPlan(Plan):
+    encoder: Neuron | None
+    inputs: int
+    layers: tuple[LayerPlan, ...]
+    uneven: tuple[bool, ...]  # by group: whether its neurons differ in their number of synapses
+    readout: str
+    record: tuple[tuple[str, ...], ...]  # by group
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [INPUT, *(layer.name for layer in self.layers)]
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        return [self.inputs, *(math.prod(layer.shape) for layer in self.layers)]
+
+    @cached_property
+    def traced(self) -> dict[str, int]:
+        """The arrays that hold recordings, with the neurons that each has in a trial."""
+        return {
+            f"{group_name(number)}._trace_{name}": size
+            for number, (names, size) in enumerate(zip(self.record, self.sizes, strict=True))
+            for name in names
+        }
+
+    def structure(self) -> Any:
+        layers = [
+            vars(item) | {"neuron": model_structure(item.neuron), "scale": 1}
+            for item in self.layers
+        ]
+        encoder = self.encoder and model_structure(self.encoder)
+        return encoder, self.inputs, layers, self.uneven, self.readout, self.record
+
+    def add_objects(self, assembly: Assembly) -> None:
+        batch = Batch(self, assembly, tally_columns=2 * len(self.names))
+        groups: dict[str, NeuronGroup] = {}
+        if self.encoder is not None:
+            groups[INPUT] = declare_group(
+                self.encoder,
+                self.batch * self.inputs,
+                shared=(),
+                clock=assembly.clock,
+                name=group_name(0),
+            )
+            self._fuse(batch, 0, groups[INPUT], self.encoder)
+        for number, layer in enumerate(self.layers, start=1):
+            order = (number - 1) * Turn.NEXT_LAYER
+            group = layer.declare(self.batch, order, clock=assembly.clock, name=group_name(number))
+            for name in ("input_bias", "bias_rate") if layer.has_bias else ():
+                assembly.expose(group, name)
+            # An inbox may still hold recurrent spikes of the last trial.
+            emptied = "" if layer.variable in layer.neuron.states else f"{layer.variable} = 0"
+            self._fuse(batch, number, group, layer.neuron, emptied)
+            groups[layer.name] = group
+        for number, layer in enumerate(self.layers):
+            target = groups[layer.name]
+            for index, wiring in enumerate(layer.wirings):
+                turn = schedule(self.layers, number, wiring.source, 0)
+                source = groups[wiring.source]
+                assembly.objects.append(
+                    Projection(source, target, layer.variable, wiring, index, **turn)
+                )
+                assembly.expose(target, weights_name(index))
+        assembly.objects.append(Readout(batch, groups[self.names[-1]], READOUTS[self.readout]))
+
+    def _fuse(
+        self, batch: Batch, number: int, group: NeuronGroup, neuron: Neuron, start_code: str = ""
+    ) -> None:
+        batch.prepare(group)
+        if self.uneven[number]:
+            batch.add_array(group, "_fan_out", self.sizes[number], np.int32)
+        counters: dict[str, tuple[str, Any]] = {}
+        if number == len(self.layers):
+            counters["_count"] = ("int(_spiked)", np.int32)
+            if self.readout == "input":
+                counters["_summed"] = ("I_total", None)
+        batch.fuse(
+            group,
+            neuron,
+            record=self.record[number],
+            counters=counters,
+            start_code=start_code,
+            tally_column=2 * number,
+        )
+
+
+class NetworkShard(NamedTuple):
+    values: np.ndarray  # (trials, *input shape), float32
+    labels: np.ndarray
+    keys: np.ndarray
+
+
+class NetworkResult(NamedTuple):
+    counts: np.ndarray  # (trials, classes)
+    predictions: np.ndarray
+    correct: np.ndarray  # by step
+    tally: np.ndarray  # (steps, groups, 2): spikes, and their synapses where `uneven`
+    traces: dict[str, np.ndarray]  # by array name: (trials, steps, neurons)
+
+
+class AnalogInput(NamedTuple):
+    """What a layer gets from constant input, which is computed once a trial."""
+
+    number: int
+    connections: list[Connection]
+    bias: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class NetworkJob(Job):
+    plan: NetworkPlan
+    rate: float
+    analog_inputs: list[AnalogInput]
+
+    @classmethod
+    def of(
+        cls,
+        plan: NetworkPlan,
+        network: Network,
+        fan_outs: list[np.ndarray],
+        rate: float,
+        steps: int,
+    ) -> "NetworkJob":
+        constants: dict[str, np.ndarray] = {}
+        analog_inputs = []
+        for number, (layer, planned) in enumerate(zip(network.layers, plan.layers, strict=True), 1):
+            group, bias = group_name(number), network.bias(layer)
+            constants |= model_values(planned.tiled(plan.batch), group)
+            analog = [
+                item for item in layer.connections if not plan.encoder and item.source == INPUT
+            ]
+            spiking = [item for item in layer.connections if item not in analog]
+            for index, (wiring, connection) in enumerate(
+                zip(planned.wirings, spiking, strict=True)
+            ):
+                constants[f"{group}.{weights_name(index)}"] = planned.weights(
+                    wiring, connection, plan.dtype
+                )
+            if planned.has_bias:
+                constants[f"{group}.bias_rate"] = np.array([rate])
+            if analog:
+                analog_inputs.append(AnalogInput(number, analog, bias))
+            elif bias is not None:
+                constants[f"{group}.input_bias"] = planned.biases(bias, plan.batch)
+        for number, fan_out in enumerate(fan_outs):
+            if plan.uneven[number]:
+                constants[f"{group_name(number)}._fan_out"] = fan_out
+        return cls(plan, constants, steps, rate, analog_inputs)
+
+    def empty_result(self, trials: int) -> NetworkResult:
+        plan = self.plan
+        return NetworkResult(
+            counts=np.empty((trials, plan.sizes[-1]), np.int32),
+            predictions=np.empty(trials, np.int32),
+            correct=np.zeros(self.steps, np.int64),
+            tally=np.zeros((self.steps, len(plan.sizes), 2), np.int64),
+            traces={
+                name: np.empty(
+                    (trials, self.steps, size),
+                    bool if name.endswith(f"_trace_{SPIKES}") else plan.dtype,
+                )
+                for name, size in plan.traced.items()
+            },
+        )
+
+    def run(self, program: Program, shard: NetworkShard, tick: Tick) -> NetworkResult:
+        plan, trials = self.plan, len(shard.labels)
+        result = self.empty_result(trials)
+        stretches = [
+            (slice(start, min(start + plan.batch, trials)), *window)
+            for start in range(0, trials, plan.batch)
+            for window in self.windows()
+        ]
+        # A short trial's batches share a request; a long one reports after each window.
+        per_request = len(stretches) if self.steps <= 4 * plan.window and not plan.traced else 1
+        for index in range(0, len(stretches), per_request):
+            chosen = stretches[index : index + per_request]
+            commands = [item for stretch in chosen for item in self._commands(shard, *stretch)]
+            replies = iter(program.execute(commands))
+            for part, first, steps in chosen:
+                self._collect(result, replies, shard, part, first, steps)
+                tick(steps * (part.stop - part.start))
+        return result
+
+    def _commands(self, shard: NetworkShard, part: slice, first: int, steps: int) -> list[Command]:
+        plan, trials = self.plan, part.stop - part.start
+        return [
+            *(self._inputs(shard, part) if first == 0 else ()),
+            Run(first, steps),
+            Check(),
+            Get(PREDICTIONS, steps, trials),
+            Get(TALLY, steps, 2 * len(plan.sizes)),
+            Get(f"{group_name(len(plan.layers))}._count", 1, trials * plan.sizes[-1]),
+            *(Get(name, steps, trials * size) for name, size in plan.traced.items()),
+        ]
+
+    def _inputs(self, shard: NetworkShard, part: slice) -> list[Command]:
+        values = shard.values[part]
+        commands: list[Command] = [Set(TRIALS, len(values)), *map(Set, KEYS, shard.keys[:, part])]
+        if self.plan.encoder is not None:
+            probabilities = values.reshape(-1) * self.plan.dtype(self.rate * self.plan.dt)
+            commands.append(Set(f"{group_name(0)}.p", probabilities))
+        for number, connections, bias in self.analog_inputs:
+            layer = self.plan.layers[number - 1]
+            # In float64, so that the order in which BLAS sums a batch is lost in rounding.
+            drive: Any = sum(item.apply(values.astype(float)) for item in connections)
+            drive = to_neurons(drive + (0 if bias is None else bias), layer.shape) * layer.scale
+            commands.append(Set(f"{group_name(number)}.input_bias", drive.reshape(-1)))
+        return commands
+
+    def _collect(
+        self,
+        result: NetworkResult,
+        replies: Any,
+        shard: NetworkShard,
+        part: slice,
+        first: int,
+        steps: int,
+    ) -> None:
+        if (broken := next(replies)) is not None:
+            group, variable = broken.split(".")
+            layer = self.plan.names[int(group.rpartition("_")[2])]
+            raise self.not_finite(f"{variable} of layer {layer!r}", first + steps)
+        when, predictions = slice(first, first + steps), next(replies)
+        result.correct[when] += (predictions == shard.labels[part]).sum(axis=1)
+        result.predictions[part] = predictions[-1]
+        result.tally[when] += next(replies).reshape(steps, -1, 2)
+        result.counts[part] = next(replies).reshape(-1, self.plan.sizes[-1])
+        for name, size in self.plan.traced.items():
+            result.traces[name][part, when] = next(replies).reshape(steps, -1, size).swapaxes(0, 1)

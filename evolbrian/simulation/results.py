@@ -1,0 +1,69 @@
+"""Results as labelled arrays: their units, their provenance and their file format."""
+
+import json
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from brian2 import get_unit
+from brian2.units.fundamentalunits import DIMENSIONLESS
+
+from evolbrian import __version__
+from evolbrian.engine.execution import Execution
+from evolbrian.errors import DataError, SettingError
+from evolbrian.simulation.classification import Classification
+from evolbrian.storage import PathLike, load_archive, save_archive
+
+
+def labelled(dims: Any, values: np.ndarray, dimensions: Any = DIMENSIONLESS) -> xr.Variable:
+    units = "1" if dimensions is DIMENSIONLESS else str(get_unit(dimensions))
+    return xr.Variable(dims, values, {"units": units})
+
+
+def provenance(settings: Mapping[str, Any], seed: int, execution: Execution) -> dict[str, Any]:
+    """Attributes that are only numbers and JSON text, so that netCDF can hold them too."""
+    versions = {"evolbrian": __version__} | {name: version(name) for name in ("brian2", "numpy")}
+    return {
+        "seed": seed,
+        "backend": execution.backend,
+        "settings": json.dumps({**settings, "seed": seed, **execution.report()}),
+        "versions": json.dumps(versions),
+        "build_seconds": execution.seconds["build"],
+        "run_seconds": execution.seconds["run"],
+    }
+
+
+def save_result(result: xr.Dataset | Classification, path: PathLike) -> None:
+    """Write what `simulate` or `classify` returned as a versioned .npz file."""
+    if isinstance(result, Classification):
+        kind, parts = "classification", [result.data, *result.traces.values()]
+    elif isinstance(result, xr.Dataset):
+        kind, parts = "simulation", [result]
+    else:
+        raise SettingError(
+            f"Expected a result of simulate or classify, not {type(result).__name__}."
+        )
+    described, arrays = [], {}
+    for number, part in enumerate(parts):
+        described.append(part.to_dict(data=False))
+        for name, variable in part.variables.items():
+            is_text = variable.dtype.kind not in "fiub"
+            arrays[f"{number}.{name}"] = variable.values.astype(str) if is_text else variable.values
+    save_archive(path, "result", {"result": kind, "parts": described}, arrays)
+
+
+def load_result(path: PathLike) -> xr.Dataset | Classification:
+    """Open a result that `save_result` or `--out` wrote."""
+    header, arrays = load_archive(path, "result")
+    try:
+        for number, part in enumerate(header["parts"]):
+            for name, variable in (part["coords"] | part["data_vars"]).items():
+                variable["data"] = arrays[f"{number}.{name}"]
+        data, *traces = map(xr.Dataset.from_dict, header["parts"])
+        if header["result"] == "simulation":
+            return data
+        return Classification(data, {part.attrs["layer"]: part for part in traces})
+    except (KeyError, ValueError, TypeError) as error:
+        raise DataError(f"{path} holds a damaged result: {error}") from error

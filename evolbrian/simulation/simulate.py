@@ -1,0 +1,249 @@
+"""`simulate`: one neuron model under a stimulus, across parameters and repeats."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from brian2 import Quantity, ms, second
+from brian2.utils.stringtools import get_identifiers
+
+from evolbrian.engine.execution import Execution
+from evolbrian.engine.job import Cost, check_result_size, count_steps, float_type
+from evolbrian.engine.noise import choose_seed, trial_keys
+from evolbrian.engine.population import KEYS, SPIKES, model_operations, model_values
+from evolbrian.errors import SettingError, check_integer, unknown_name
+from evolbrian.neurons import Neuron, find_neuron
+from evolbrian.neurons.group import check_time_step
+from evolbrian.neurons.quantities import as_quantity, positive_setting
+from evolbrian.simulation.results import labelled, provenance
+from evolbrian.simulation.stimulated import Stimulated, stimulate
+from evolbrian.simulation.stimuli import Samples, as_stimuli
+from evolbrian.simulation.sweep_job import GROUP, SweepJob, SweepPlan, SweepResult, SweepShard
+
+MAX_CELLS = 50_000_000
+_BATCH = {"numpy": 8192, "cpp": 512}
+_WINDOW = 256
+_RESERVED = ("time", "repeat", "spike", "spike_count", "spike_times", "firing_rate")
+
+
+def simulate(
+    neuron: Neuron | str,
+    duration: Any,
+    stimulus: Any = None,
+    *,
+    record: str | Sequence[str] | None = None,
+    sweep: Mapping[str, Any] | None = None,
+    repeats: int | None = None,
+    spike_times: bool = True,
+    dt: Any = None,
+    record_dt: Any = None,
+    seed: int | None = None,
+    dtype: Any = "float64",
+    backend: str = "auto",
+    workers: int | None = None,
+    progress: bool = True,
+) -> xr.Dataset:
+    """Simulate a model for every combination of the swept values, in one run.
+
+    Args:
+        neuron: A model, a built-in name or a TOML model file.
+        duration: The simulated time, with its unit.
+        stimulus: A stimulus or a list of them, a number (constant) or an array (one value a step).
+        record: The variables to trace; by default all state variables.
+        sweep: Values by name, for parameters of the model or the stimulus, or for the initial
+            value of a state variable. Each becomes an axis.
+        repeats: Runs with independent noise, along the axis `repeat`.
+        spike_times: False keeps only counts and rates, which saves memory in large sweeps.
+        dt: The time step; by default the model's own, or else 0.1 ms.
+        record_dt: The time between samples; by default every step.
+        seed: Fixes the noise. By default one is drawn, and kept in the result.
+        dtype: "float64" or "float32".
+        backend: "auto", "numpy" or "cpp".
+        workers: Processes to use; by default as many cores as the work is worth.
+        progress: False hides the progress bar and the note about the backend.
+
+    Returns:
+        The traces, sampled at the start of each step, with `spike_count`, `firing_rate` and
+        `spike_times` (padded with NaN). Values are in SI units, which `attrs["units"]` names.
+    """
+    neuron = find_neuron(neuron)
+    step = positive_setting("dt", dt if dt is not None else neuron.dt or 0.1 * ms, second)
+    check_time_step(neuron, step)
+    steps = count_steps("duration", duration, step)
+    every = 1 if record_dt is None else count_steps("record_dt", record_dt, step)
+    seed, precision = choose_seed(seed), float_type(dtype)
+    for name, value in (neuron.parameters | neuron.initial).items():
+        if np.ndim(value) and name not in (sweep or {}):
+            raise SettingError(
+                f"{name} holds an array: give its values as sweep={{{name!r}: ...}}."
+            )
+
+    stimulated = stimulate(neuron, as_stimuli(stimulus), steps * step * second)
+    samples = _array_stimuli(stimulated, steps, step)
+    axes = _sweep_axes(stimulated, sweep or {})
+    if (count := _count_repeats(repeats, samples)) is not None:
+        axes["repeat"] = as_quantity("repeat", np.arange(count))
+    shape = tuple(map(len, axes.values()))
+    if (cells := math.prod(shape)) > MAX_CELLS:
+        raise SettingError(f"The sweep has {cells:,} runs, past the limit of {MAX_CELLS:,}.")
+    traced = _traced(stimulated.neuron, neuron.states if record is None else record)
+    times = np.arange(0, steps, every, dtype=np.int32) if traced else np.zeros(0, int)
+    size = len(traced) * cells * math.ceil(steps / every) * np.dtype(precision).itemsize
+    check_result_size("The traces", size, "Record fewer variables, or set record_dt.")
+
+    places = np.unravel_index(np.arange(cells), shape or (1,))
+    columns = {name: axes[name][place] for name, place in zip(sweep or {}, places, strict=False)}
+    model = stimulated.swept(columns, step).neuron
+    values = model_values(model, GROUP)
+    by_cell = {name: value for name, value in values.items() if _varies(model, name)}
+    point, repeat = np.divmod(np.arange(cells), count or 1)
+    by_cell |= zip(KEYS, trial_keys(seed, point, repeat), strict=True)
+    wants_times = spike_times and neuron.threshold is not None
+
+    def plan_for(chosen: str) -> SweepPlan:
+        return SweepPlan(
+            step,
+            precision,
+            batch=min(_BATCH[chosen], cells) if chosen == "numpy" else _BATCH[chosen],
+            window=_WINDOW,
+            neuron=without_values(model),
+            code=stimulated.code,
+            start_code=stimulated.start_code,
+            written=stimulated.values,
+            samples=tuple((name, item.values.ndim == 2) for name, item in samples.items()),
+            record=(*traced, *[SPIKES] * wants_times),
+        )
+
+    execution = Execution(backend, workers, progress)
+    operations = model_operations(model) + 8 * len(traced)
+    plan = execution.choose(plan_for, Cost(operations / 30, operations), cells, steps)
+    constants = {name: value for name, value in values.items() if name not in by_cell}
+    traces = np.empty((len(traced), cells, len(times)), precision)
+    counts, spike_steps = np.empty(cells, np.int64), {}
+
+    def shard_of(part: range) -> SweepShard:
+        chosen = slice(part.start, part.stop)
+        return SweepShard({name: value[chosen] for name, value in by_cell.items()}, repeat[chosen])
+
+    def collect(part: range, result: SweepResult) -> None:
+        traces[:, part.start : part.stop] = result.traces
+        counts[part.start : part.stop] = result.counts
+        spike_steps[part.start] = result.spike_steps
+
+    execution.run(SweepJob(plan, constants, steps, samples, every), cells, shard_of, collect)
+
+    dims = tuple(axes)
+    variables = {}
+    for name, trace in zip(traced, traces, strict=True):
+        label = f"{name}_trace" if name in (*axes, *_RESERVED) else name
+        variables[label] = labelled(
+            (*dims, "time"), trace.reshape(*shape, -1), model.dimensions(name)
+        )
+    if neuron.threshold is not None:
+        variables["spike_count"] = labelled(dims, counts.reshape(shape))
+        rates = counts.reshape(shape) / (steps * step)
+        variables["firing_rate"] = labelled(dims, rates, second.dim**-1)
+    if wants_times:
+        padded = _padded(
+            counts, np.concatenate([spike_steps[key] for key in sorted(spike_steps)]) * step
+        )
+        variables["spike_times"] = labelled(
+            (*dims, "spike"), padded.reshape(*shape, -1), second.dim
+        )
+    coordinates = {name: labelled(name, np.asarray(axis), axis.dim) for name, axis in axes.items()}
+    if count is not None:
+        coordinates["repeat"] = labelled("repeat", np.arange(count))
+    if traced:
+        coordinates["time"] = labelled("time", np.round(times * step, 12), second.dim)
+    settings = {
+        "neuron": neuron.to_json(),
+        "stimuli": [item.to_json() for item in stimulated.stimuli.values()],
+        "duration_ms": steps * step * 1e3,
+        "dt_ms": step * 1e3,
+        "dtype": precision.__name__,
+    }
+    return xr.Dataset(variables, coordinates, provenance(settings, seed, execution))
+
+
+def without_values(model: Neuron) -> Neuron:
+    """Swept values reach a worker with its shards, so the plan need not carry them all."""
+    values = model.parameters | model.initial
+    return model.with_parameters(
+        **{name: item[:1] for name, item in values.items() if np.ndim(item)}
+    )
+
+
+def _varies(model: Neuron, array: str) -> bool:
+    name = array.removeprefix(f"{GROUP}.").removeprefix("_start_")
+    return bool(np.ndim((model.parameters | model.initial)[name]))
+
+
+def _sweep_axes(stimulated: Stimulated, sweep: Mapping[str, Any]) -> dict[str, Quantity]:
+    if not isinstance(sweep, Mapping):
+        raise SettingError(
+            f'sweep must be a dictionary such as {{"I": [0.1, 0.2]}}, not {sweep!r}.'
+        )
+    axes = {}
+    for name, values in sweep.items():
+        if name not in stimulated.aliases:
+            raise SettingError(unknown_name("parameter to sweep", name, stimulated.aliases))
+        parameter = stimulated.aliases[name]
+        if name in _RESERVED:
+            raise SettingError(f"The result needs the name {name!r}: rename the parameter.")
+        if parameter not in (
+            *stimulated.neuron.identifiers,
+            *stimulated.neuron.states,
+            *get_identifiers(stimulated.code),
+        ):
+            raise SettingError(f"Sweeping {name} would change nothing: the model does not use it.")
+        axis = as_quantity(name, values, stimulated.neuron.dimensions(parameter), SettingError)
+        if axis.ndim > 1 or not axis.size:
+            raise SettingError(f"The sweep of {name} must be a list of one or more values.")
+        axes[name] = axis.reshape(-1)
+    return axes
+
+
+def _traced(model: Neuron, record: str | Sequence[str]) -> list[str]:
+    names = dict.fromkeys([record] if isinstance(record, str) else record)
+    names.pop(SPIKES, None)  # they come anyway
+    known = [*model.equations, *model.parameters]
+    for name in names.keys() - set(known):
+        raise SettingError(unknown_name("variable to record", name, known))
+    return list(names)
+
+
+def _array_stimuli(stimulated: Stimulated, steps: int, dt: float) -> dict[str, Samples]:
+    samples = {
+        f"_{prefix}samples": stimulus
+        for prefix, stimulus in stimulated.stimuli.items()
+        if isinstance(stimulus, Samples)
+    }
+    for stimulus in samples.values():
+        given, needed = stimulus.values.shape[-1], stimulus.indices(np.array(steps - 1), dt) + 1
+        # Too many samples with no dt of their own suggest that they were meant for a finer one.
+        if given < needed or (stimulus.dt is None and given > needed + 1):
+            raise SettingError(
+                f"The array stimulus has {given} samples, but the run needs {needed} of "
+                f"{(stimulus.dt or dt) * second} each. Samples(values, dt=...) sets their length."
+            )
+    return samples
+
+
+def _count_repeats(repeats: int | None, samples: dict[str, Samples]) -> int | None:
+    counts = {len(item.values) for item in samples.values() if item.values.ndim == 2}
+    if repeats is not None:
+        counts.add(check_integer("repeats", repeats))
+    if len(counts) > 1:
+        raise SettingError(f"repeats and the rows of the array stimuli differ: {sorted(counts)}.")
+    if counts and max(counts) > MAX_CELLS:
+        raise SettingError(f"{max(counts):,} repeats are past the limit of {MAX_CELLS:,}.")
+    return counts.pop() if counts else None
+
+
+def _padded(counts: np.ndarray, values: np.ndarray) -> np.ndarray:
+    check_result_size("The spike times", 8.0 * len(counts) * counts.max(), "Set spike_times=False.")
+    padded = np.full((len(counts), counts.max()), np.nan)
+    padded[np.arange(padded.shape[1]) < counts[:, None]] = values
+    return padded

@@ -1,0 +1,130 @@
+"""Many copies of one neuron, each with its own parameters and noise."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evolbrian.engine.job import Job, Tick
+from evolbrian.engine.population import SPIKES, TRIALS, Batch, model_structure
+from evolbrian.engine.program import Assembly, Check, Command, Find, Get, Plan, Program, Run, Set
+from evolbrian.neurons import Neuron
+from evolbrian.neurons.group import declare_group
+from evolbrian.simulation.stimuli import Samples
+
+GROUP = "cells"
+_CELL_STEPS_PER_REQUEST = 2**20
+
+
+@dataclass(frozen=True)
+class SweepPlan(Plan):
+    neuron: Neuron
+    code: str
+    start_code: str
+    written: tuple[str, ...]  # the parameters that `code` sets
+    samples: tuple[tuple[str, bool], ...]  # each array stimulus, and whether cells differ in it
+    record: tuple[str, ...]
+
+    def structure(self) -> Any:
+        stimuli = (self.code, self.start_code, self.written, self.samples)
+        return model_structure(self.neuron), stimuli, self.record
+
+    def add_objects(self, assembly: Assembly) -> None:
+        batch = Batch(self, assembly)
+        shared = {name for name, value in self.neuron.parameters.items() if not value.ndim}
+        group = declare_group(
+            self.neuron,
+            self.batch,
+            shared=shared - set(self.written),
+            clock=assembly.clock,
+            name=GROUP,
+        )
+        batch.prepare(group)
+        for name, by_cell in self.samples:
+            width, index = (self.batch, "_row_idx") if by_cell else (1, "_window_idx")
+            batch.add_array(group, name, width, rows=self.window, index=index)
+        group.run_regularly(self.code, when="before_start", order=-1, name="stimuli")
+        counters = {"_count": ("int(_spiked)", np.int32)}
+        batch.fuse(
+            group, self.neuron, record=self.record, counters=counters, start_code=self.start_code
+        )
+
+
+class SweepShard(NamedTuple):
+    values: dict[str, np.ndarray]  # the arrays with one entry a cell
+    repeats: np.ndarray
+
+
+class SweepResult(NamedTuple):
+    traces: np.ndarray  # (variables, cells, samples)
+    counts: np.ndarray
+    spike_steps: np.ndarray  # cell by cell, in order of time
+
+
+@dataclass(frozen=True)
+class SweepJob(Job):
+    plan: SweepPlan
+    samples: dict[str, Samples]
+    record_every: int
+
+    @property
+    def traced(self) -> list[str]:
+        return [name for name in self.plan.record if name != SPIKES]
+
+    def run(self, program: Program, shard: SweepShard, tick: Tick) -> SweepResult:
+        batches = [
+            self._run_batch(program, shard, slice(first, first + self.plan.batch), tick)
+            for first in range(0, len(shard.repeats), self.plan.batch)
+        ]
+        traces, counts, spike_steps = zip(*batches, strict=True)
+        return SweepResult(
+            np.concatenate(traces, 1), np.concatenate(counts), np.concatenate(spike_steps)
+        )
+
+    def _run_batch(
+        self, program: Program, shard: SweepShard, part: slice, tick: Tick
+    ) -> SweepResult:
+        repeats = shard.repeats[part]
+        cells, every = len(repeats), self.record_every
+        traces = np.empty((len(self.traced), cells, -(-self.steps // every)), self.plan.dtype)
+        spikes = [np.zeros(0, np.int64)]
+        program.execute(
+            [
+                Set(TRIALS, cells),
+                *(Set(name, values[part]) for name, values in shard.values.items()),
+            ]
+        )
+        windows = list(self.windows())
+        per_request = max(1, min(16, _CELL_STEPS_PER_REQUEST // (cells * self.plan.window)))
+        for index in range(0, len(windows), per_request):
+            chosen = windows[index : index + per_request]
+            commands = [item for window in chosen for item in self._commands(*window, repeats)]
+            replies = iter(program.execute(commands))
+            for first, steps in chosen:
+                if (broken := next(replies)) is not None:
+                    raise self.not_finite(broken.removeprefix(f"{GROUP}."), first + steps)
+                for trace, name in zip(traces, self.traced, strict=True):
+                    kept = next(replies)[-first % every :: every]
+                    if not np.isfinite(kept).all():
+                        raise self.not_finite(name, first + steps)
+                    trace[:, -(-first // every) :][:, : len(kept)] = kept.T
+                if SPIKES in self.plan.record:
+                    spikes.append(next(replies).astype(np.int64) + first * cells)
+                tick(steps * cells)
+        (counts,) = program.execute([Get(f"{GROUP}._count", 1, cells)])
+        step, cell = np.divmod(np.concatenate(spikes), cells)
+        by_cell = np.argsort(cell.astype(np.min_scalar_type(cells)), kind="stable")
+        return SweepResult(traces, counts[0], step[by_cell].astype(np.int32))
+
+    def _commands(self, first: int, steps: int, repeats: np.ndarray) -> list[Command]:
+        commands: list[Command] = []
+        for name, stimulus in self.samples.items():
+            indices = stimulus.indices(np.arange(first, first + steps), self.plan.dt)
+            values = np.asarray(stimulus.values)[..., indices]
+            rows = values[repeats].T if values.ndim == 2 else values[:, None]
+            commands.append(Set(f"{GROUP}.{name}", rows))
+        commands += [Run(first, steps), Check()]
+        commands += [Get(f"{GROUP}._trace_{name}", steps, len(repeats)) for name in self.traced]
+        if SPIKES in self.plan.record:
+            commands.append(Find(f"{GROUP}._trace_{SPIKES}", steps, len(repeats)))
+        return commands
