@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import Any
 
-from brian2 import Group
+from brian2 import Group, prefs
 from brian2.core.variables import ArrayVariable, Subexpression
 
 from evolbrian.neurons.syntax import names_in, parse_expression, parse_statements
@@ -32,7 +32,7 @@ class FusedCode:
         self._latest = {"i": "_neuron_idx", "N": str(places)}
         self._lines: dict[str, str] = {}
         self._known: dict[str, str] = {}
-        #: The type of each temporary that stands for a variable.
+        #: The temporaries that stand for integer, boolean or double-precision variables.
         self.dtypes: dict[str, Any] = {}
 
     def value(self, expression: str | ast.expr) -> str:
@@ -78,6 +78,10 @@ class FusedCode:
         return self._latest.get(name, name)
 
     def _temporary(self, code: str, dtype: Any = None) -> str:
+        if dtype == prefs.core.default_float_dtype:
+            dtype = None  # Brian2 infers this type, and also whether the value is scalar
+        if dtype is None and code in self._lines:
+            return code
         name = self._known.setdefault(f"{code} as {dtype}", f"_step_{len(self._known)}")
         self._lines[name] = code
         if dtype is not None:

@@ -1,5 +1,6 @@
 """The code object that runs fused code over a batch, and lists the spikes."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,14 @@ from brian2 import Group, NeuronGroup, prefs
 from evolbrian.engine.functions import FUNCTIONS
 from evolbrian.engine.fusion import FusedCode
 from evolbrian.synapses.runner import TemplateRunner
+
+
+_LITERAL = re.compile(r"(?<![\w.])(\d+\.\d*(e[-+]?\d+)?|\d+e[-+]?\d+)(?![\w.])")
+
+
+def _typed_literals(code: str) -> str:
+    """In float32, one double literal would turn the whole expression into double arithmetic."""
+    return _LITERAL.sub(r"\1f", code) if prefs.core.default_float_dtype == np.float32 else code
 
 
 class Step(TemplateRunner):
@@ -46,14 +55,11 @@ class Step(TemplateRunner):
             code=code,
             user_code="",
             override_conditional_write=["not_refractory"],  # the fused code selects by itself
-            template_kwds={**layout, "by_trial": size > 1 and "_neuron_idx" in code},
+            template_kwds={**layout, "typed_literals": _typed_literals, "by_trial": size > 1 and "_neuron_idx" in code},
             **options,
         )
         for name, dtype in fused.dtypes.items():
-            if (
-                dtype != prefs.core.default_float_dtype
-            ):  # Brian2 finds which of the others are scalar
-                self.variables.add_auxiliary_variable(name, dtype=dtype)
+            self.variables.add_auxiliary_variable(name, dtype=dtype)
 
     def before_run(self, run_namespace: Any) -> None:
         super().before_run(FUNCTIONS)

@@ -22,7 +22,7 @@
         const size_t _trial_idx = _idx;  // read only when a trial is one neuron
     {% endif %}
         const size_t _row_idx = _window_idx * N + _idx;
-        {{vector_code|autoindent}}
+        {{typed_literals(vector_code|autoindent)}}
     }
 
     {% if '_tally' in variables %}
