@@ -35,8 +35,11 @@ if TYPE_CHECKING:
 @click.option("--dtype", type=click.Choice(["float32", "float64"]), default="float32")
 @click.option("--workers", type=int, help="Processes to use; by default all cores.")
 @click.option(
-    "--out", type=click.Path(dir_okay=False, path_type=Path), help="Save the result (.npz)."
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Save the result (.npz); a stopped run resumes.",
 )
+@click.option("--scheduler", "executor", metavar="ADDRESS", help="Run on this Dask cluster.")
 @json_option
 def classify(
     model: str, data: str, target: float, out: Path | None, as_json: bool, **options: Any
@@ -49,9 +52,7 @@ def classify(
     for name, unit in {"rate": Hz, "duration": ms, "dt": ms}.items():
         if options[name] is not None:
             options[name] *= unit
-    result = simulation.classify(model, data, **options)
-    if out is not None:
-        result.save(out)
+    result = simulation.classify(model, data, out=out, **options)
     summary = _summary(result, target)
     if as_json:
         print_json(summary | {"output_counts": result.output_counts.tolist()})

@@ -8,29 +8,46 @@ from evolbrian.engine.compiled_program import CompiledProgram
 from evolbrian.engine.numpy_program import NumpyProgram, NumpyWorker
 from evolbrian.engine.program import Plan, Program
 from evolbrian.engine.toolchains import cpp_toolchain
+from evolbrian.engine.workers import available_cores
 from evolbrian.errors import BackendError, check_choice
 
 BACKENDS = ("auto", "numpy", "cpp")
-BUILD_SECONDS = 4.0
+_TOOLCHAINS = {"cpp": cpp_toolchain}
+_BUILD_SECONDS = {"cpp": 3.0}
 
 
 def choose_backend(
-    backend: str, plan_for: Callable[[str], Plan], numpy_seconds: float
+    backend: str,
+    plan_for: Callable[[str], Plan],
+    seconds: Callable[[str], float],
+    *,
+    is_local: bool,
 ) -> tuple[str, str]:
-    """The backend to use, and the reason if `auto` chose NumPy."""
+    """The backend to use, and the reason if `auto` chose NumPy. `seconds` estimates a run."""
     if check_choice("backend", backend, BACKENDS) != "auto":
+        if is_local and backend in _TOOLCHAINS:
+            _TOOLCHAINS[backend]()  # says what is missing before any work is done
         return backend, ""
+    if not is_local:  # what this machine has says nothing about the workers
+        return "cpp", ""
+
+    def finish(name: str) -> float:
+        is_built = find_build(plan_for(name), _TOOLCHAINS[name]())
+        cores = available_cores() if name == "cpp" else 1
+        return seconds(name) / cores + (0 if is_built else _BUILD_SECONDS[name])
+
+    finishes = {"numpy": seconds("numpy")}
+    note = "Running on NumPy, because compiling would take longer than the run."
     try:
-        toolchain = cpp_toolchain()
+        finishes["cpp"] = finish("cpp")
     except BackendError as error:
-        return "numpy", f"Running on NumPy, which is slower. {error}"
-    if numpy_seconds < BUILD_SECONDS and not find_build(plan_for("cpp"), toolchain):
-        return "numpy", "Running on NumPy, because compiling would take longer than the run."
-    return "cpp", ""
+        note = f"Running on NumPy, which is slower. {error}"
+    fastest = min(finishes, key=finishes.__getitem__)
+    return fastest, note if fastest == "numpy" else ""
 
 
 def program_opener(plan: Plan, backend: str, *, in_parallel: bool) -> Callable[[], Program]:
     """Build the plan if need be, and give the function that starts one worker's program."""
     if backend == "numpy":
         return partial(NumpyWorker if in_parallel else NumpyProgram, plan)
-    return partial(CompiledProgram, ensure_build(plan, cpp_toolchain()))
+    return partial(CompiledProgram, ensure_build(plan, _TOOLCHAINS[backend]()))

@@ -77,11 +77,11 @@ def _digest(data: bytes) -> str:
 
 def _key(plan: Plan, toolchain: Toolchain) -> str:
     shape = (type(plan), plan.dt, plan.dtype, plan.batch, plan.window, plan.structure())
-    return _digest(repr((shape, toolchain, brian2.__version__, _source_digest())).encode())
+    return _digest(repr((shape, toolchain, brian2.__version__, source_digest())).encode())
 
 
 @cache
-def _source_digest() -> str:
+def source_digest() -> str:
     """Changes with any code that shapes a program, which a version number would not."""
     package = Path(__file__).parents[1]
     files = (

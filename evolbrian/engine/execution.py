@@ -1,60 +1,74 @@
-"""How a call runs: its backend, workers, shards, progress bar and timings."""
+"""How a call runs: its backend, workers, shards, checkpoint, progress bar and timings."""
 
 import math
+import secrets
 import sys
 import time
 import warnings
 from collections.abc import Callable
-from contextlib import closing
-from dataclasses import dataclass, field
+from contextlib import ExitStack, closing
 from functools import cache
 from typing import Any
 
 from evolbrian.engine.backends import choose_backend, program_opener
+from evolbrian.engine.checkpoint import Checkpoint
 from evolbrian.engine.job import Cost, Job
 from evolbrian.engine.program import Plan
+from evolbrian.engine.remote import count_workers, run_remotely
 from evolbrian.engine.workers import ProgramPool, available_cores, run_locally
 from evolbrian.errors import check_integer
+from evolbrian.storage import PathLike
 
 with warnings.catch_warnings(action="ignore"):  # a notebook without widgets gets the text bar
     from tqdm.auto import tqdm
 
-_SHARD_SECONDS = 0.05
-_START_SECONDS = {"numpy": 2.0, "cpp": 0.005}  # of one more worker
+_LOCAL_SHARD_SECONDS = 0.05
+_REMOTE_SHARD_SECONDS = 0.25
+_START_SECONDS = {"numpy": 2.0, "cpp": 0.005, "cuda": math.inf}  # what one more worker must save
 
 
-@dataclass
 class Execution:
-    backend: str
-    workers: int | None
-    progress: bool
-    note: str = ""
-    seconds: dict[str, float] = field(default_factory=lambda: {"build": 0.0, "run": 0.0})
+    """A run that resumes takes the seed and the backend that its first attempt chose."""
+
+    def __init__(
+        self,
+        backend: str,
+        workers: int | None,
+        progress: bool,
+        seed: int | None,
+        executor: Any = None,
+        out: PathLike | None = None,
+    ) -> None:
+        self.workers = None if workers is None else check_integer("workers", workers)
+        self.progress, self.executor, self.out = progress, executor, out
+        self.checkpoint = None if out is None else Checkpoint(out)
+        earlier = self.checkpoint.earlier if self.checkpoint else {}
+        self.backend = earlier.get("backend", backend) if backend == "auto" else backend
+        if seed is None:
+            seed = earlier.get("seed", secrets.randbelow(2**31))
+        self.seed = check_integer("seed", seed, minimum=0)
+        self.note = ""
+        self.seconds = {"build": 0.0, "run": 0.0}
 
     def choose[P: Plan](
         self, plan_for: Callable[[str], P], cost: Cost, trials: int, steps: int
     ) -> P:
         """Settle the backend and the number of workers, and give the plan for that backend."""
-        seconds = cost.numpy_seconds(trials, steps, plan_for("numpy").batch)
-        self.backend, self.note = choose_backend(self.backend, plan_for, seconds)
+
+        def seconds(backend: str) -> float:
+            return cost.seconds(backend, trials, steps, plan_for(backend).batch)
+
+        is_local = self.executor is None
+        self.backend, self.note = choose_backend(self.backend, plan_for, seconds, is_local=is_local)
         if self.note and self.progress:
             _say_once(self.note)
-        if self.backend != "numpy":
-            seconds = cost.compiled_seconds(trials, steps)
-        if self.workers is None:
-            worth_starting = max(1, int(seconds / _START_SECONDS[self.backend]))
+        estimate = seconds(self.backend)
+        if self.workers is None and is_local:
+            worth_starting = max(1, int(estimate / _START_SECONDS[self.backend]))
             self.workers = min(available_cores(), worth_starting)
-        self.workers = min(check_integer("workers", self.workers), trials)
-        self._seconds_per_trial = seconds / trials
+        self.workers = min(self.workers or count_workers(self.executor), trials)
+        self._seconds_per_trial = estimate / trials
         return plan_for(self.backend)
-
-    def split(self, trials: int, batch: int) -> list[range]:
-        """Shards of equal size, as many for each worker, that are worth a round trip each."""
-        workers = self.workers or 1
-        batches = max(1, int(_SHARD_SECONDS / (self._seconds_per_trial * batch)))
-        count = min(trials, math.ceil(trials / (batches * batch) / workers) * workers)
-        edges = [trials * part // count for part in range(count + 1)]
-        return list(map(range, edges, edges[1:]))
 
     def run(
         self,
@@ -64,33 +78,74 @@ class Execution:
         collect: Callable[[range, Any], None],
     ) -> None:
         """Run every trial, passing each shard's result to `collect` as it finishes."""
-        parts = self.split(trials, job.plan.batch)
-        workers = min(self.workers or 1, len(parts))
-        started = time.perf_counter()
-        pool = ProgramPool(job, program_opener(job.plan, self.backend, in_parallel=workers > 1))
-        built = time.perf_counter()
-        with (
-            tqdm(
-                total=trials * job.steps,
-                bar_format="Simulating {percentage:3.0f}%|{bar}| {elapsed}<{remaining}",
-                delay=1,
-                leave=False,
-                disable=not self.progress or not _is_watched(),
-            ) as bar,
-            closing(run_locally(pool, shard_of, parts, workers, bar.update)) as results,
-        ):
-            for part, result in results:
+        with ExitStack() as stack:
+            done = []
+            if self.checkpoint:
+                settings = {"seed": self.seed, "backend": self.backend, "trials": trials}
+                stack.enter_context(self.checkpoint.opened(job, settings))
+                for part, result in self.checkpoint.finished(job, shard_of):
+                    collect(part, result)
+                    done.append(part)
+            parts = [
+                part for gap in _gaps(done, trials) for part in self._split(gap, job.plan.batch)
+            ]
+            workers = max(1, min(self.workers or 1, len(parts)))
+
+            started = time.perf_counter()
+            if self.executor is None:
+                opener = program_opener(job.plan, self.backend, in_parallel=workers > 1)
+            built = time.perf_counter()
+            bar = stack.enter_context(self._bar(sum(map(len, parts)) * job.steps))
+            if self.executor is None:
+                results = run_locally(
+                    ProgramPool(job, opener), shard_of, parts, workers, bar.update
+                )
+            else:
+                results = run_remotely(
+                    self.executor, job, self.backend, shard_of, parts, workers, bar.update
+                )
+            for part, result in stack.enter_context(closing(results)):
                 collect(part, result)
-        self.seconds["build"] += built - started
-        self.seconds["run"] += time.perf_counter() - built
+                if self.checkpoint:
+                    self.checkpoint.keep(part, shard_of(part), result)
+        self.seconds = {"build": built - started, "run": time.perf_counter() - built}
+
+    def _split(self, trials: range, batch: int) -> list[range]:
+        """Shards of equal size, as many for each worker, that are worth a round trip each."""
+        workers = self.workers or 1
+        worthwhile = _LOCAL_SHARD_SECONDS if self.executor is None else _REMOTE_SHARD_SECONDS
+        batches = max(1, int(worthwhile / (self._seconds_per_trial * batch)))
+        count = min(len(trials), math.ceil(len(trials) / (batches * batch) / workers) * workers)
+        edges = [trials.start + len(trials) * part // count for part in range(count + 1)]
+        return list(map(range, edges, edges[1:]))
+
+    def _bar(self, total: int) -> Any:
+        # In a log file a bar would only be clutter.
+        is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        return tqdm(
+            total=total,
+            bar_format="Simulating {percentage:3.0f}%|{bar}| {elapsed}<{remaining}",
+            delay=1,
+            leave=False,
+            disable=not (self.progress and is_watched),
+        )
 
     def report(self) -> dict[str, Any]:
-        return {"backend": self.backend, "backend_note": self.note, "workers": self.workers}
+        return {
+            "seed": self.seed,
+            "backend": self.backend,
+            "backend_note": self.note,
+            "workers": self.workers,
+        }
 
 
-def _is_watched() -> bool:
-    """A bar would only clutter a log file."""
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+def _gaps(done: list[range], trials: int) -> list[range]:
+    ordered = sorted(done, key=lambda part: part.start)
+    starts, stops = (
+        [0, *(part.stop for part in ordered)],
+        [*(part.start for part in ordered), trials],
+    )
+    return list(filter(None, map(range, starts, stops)))
 
 
 @cache

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from brian2 import Quantity, second
@@ -14,6 +14,12 @@ from evolbrian.neurons.quantities import positive_setting
 MAX_STEPS = 2**31 - 1
 MAX_RESULT_BYTES = 8 * 2**30
 
+# To start, to call a code object, and for one operation of a neuron and of a synapse.
+_SECONDS = {
+    "numpy": (0.1, 30e-6, 1.2e-9, 0.3e-9),
+    "cpp": (0.002, 2e-8, 1e-11, 2e-11),
+}
+
 type Tick = Callable[[int], None]  # reports finished trial-steps; raises when the run is stopped
 
 
@@ -24,17 +30,18 @@ class Cost(NamedTuple):
     neuron_operations: float
     synaptic_operations: float = 0
 
-    def numpy_seconds(self, trials: int, steps: int, batch: int) -> float:
-        per_trial = 1.2e-9 * self.neuron_operations + 0.3e-9 * self.synaptic_operations
-        return steps * (-(-trials // batch) * self.code_objects * 30e-6 + trials * per_trial)
-
-    def compiled_seconds(self, trials: int, steps: int) -> float:
-        return trials * steps * (3e-11 * self.neuron_operations + 2e-11 * self.synaptic_operations)
+    def seconds(self, backend: str, trials: int, steps: int, batch: int) -> float:
+        """The time that one worker would take."""
+        start, call, neuron, synapse = _SECONDS[backend]
+        per_trial = neuron * self.neuron_operations + synapse * self.synaptic_operations
+        return start + steps * (-(-trials // batch) * self.code_objects * call + trials * per_trial)
 
 
 @dataclass(frozen=True)
 class Job:
     """A plan with the values that all its trials share. It is sent once to each worker."""
+
+    result_type: ClassVar[Any]  # a named tuple of arrays
 
     plan: Plan
     constants: dict[str, np.ndarray]

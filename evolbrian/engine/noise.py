@@ -4,16 +4,9 @@ A trial's noise therefore does not depend on its batch, its worker or the backen
 templates/noise.h holds the same hash for C++ and CUDA.
 """
 
-import secrets
 from typing import Any
 
 import numpy as np
-
-from evolbrian.errors import check_integer
-
-
-def choose_seed(seed: Any) -> int:
-    return secrets.randbelow(2**31) if seed is None else check_integer("seed", seed, minimum=0)
 
 
 def trial_keys(seed: int, *identities: np.ndarray) -> np.ndarray:

@@ -10,7 +10,6 @@ from evolbrian.engine.functions import FUNCTIONS
 from evolbrian.engine.fusion import FusedCode
 from evolbrian.synapses.runner import TemplateRunner
 
-
 _LITERAL = re.compile(r"(?<![\w.])(\d+\.\d*(e[-+]?\d+)?|\d+e[-+]?\d+)(?![\w.])")
 
 
@@ -55,7 +54,11 @@ class Step(TemplateRunner):
             code=code,
             user_code="",
             override_conditional_write=["not_refractory"],  # the fused code selects by itself
-            template_kwds={**layout, "typed_literals": _typed_literals, "by_trial": size > 1 and "_neuron_idx" in code},
+            template_kwds={
+                **layout,
+                "typed_literals": _typed_literals,
+                "by_trial": size > 1 and "_neuron_idx" in code,
+            },
             **options,
         )
         for name, dtype in fused.dtypes.items():

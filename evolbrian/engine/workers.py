@@ -3,9 +3,9 @@
 import os
 import queue
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
-from itertools import islice
 from typing import Any
 
 from evolbrian.engine.job import Job, Tick
@@ -57,16 +57,15 @@ class ProgramPool:
 
 
 def as_completed(
-    submit: Callable[[Any], Future[Any]], items: Iterable[Any], in_flight: int
-) -> Iterator[tuple[Any, Any]]:
-    """Each item with its result. Few are in flight, so memory does not grow with their number."""
-    waiting = iter(items)
-    running: dict[Future[Any], Any] = {}
+    submit: Callable[[range], Future[Any]], waiting: deque[range], in_flight: int
+) -> Iterator[tuple[range, Any]]:
+    """Each shard with its result. Few are in flight, so memory does not grow with their number."""
+    running: dict[Future[Any], range] = {}
     try:
-        while True:
-            running |= {submit(item): item for item in islice(waiting, in_flight - len(running))}
-            if not running:
-                return
+        while waiting or running:
+            while waiting and len(running) < in_flight:
+                part = waiting.popleft()
+                running[submit(part)] = part
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 yield running.pop(future), future.result()
     finally:
@@ -86,7 +85,7 @@ def run_locally(
         try:
             yield from as_completed(
                 lambda part: threads.submit(lambda: pool.run(shard_of(part), tick)),
-                parts,
+                deque(parts),
                 2 * workers,
             )
         finally:

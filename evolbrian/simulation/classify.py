@@ -12,7 +12,6 @@ from evolbrian.conversion import load_network
 from evolbrian.datasets import Dataset, load_dataset
 from evolbrian.engine.execution import Execution
 from evolbrian.engine.job import check_result_size, float_type
-from evolbrian.engine.noise import choose_seed
 from evolbrian.errors import DataError, check_integer
 from evolbrian.networks import Network
 from evolbrian.simulation.classification import Classification
@@ -21,7 +20,7 @@ from evolbrian.simulation.network_job import NetworkResult
 from evolbrian.simulation.network_run import NetworkRun
 from evolbrian.simulation.protocol import choose_protocol
 from evolbrian.simulation.recording import choose_recording, label_traces
-from evolbrian.simulation.results import labelled, provenance
+from evolbrian.simulation.results import delivered, labelled, provenance
 from evolbrian.simulation.trials import choose_trials, noise_keys
 from evolbrian.storage import PathLike
 
@@ -46,6 +45,8 @@ def classify(
     backend: str = "auto",
     workers: int | None = None,
     batch: int | None = None,
+    executor: Any = None,
+    out: PathLike | None = None,
     progress: bool = True,
 ) -> Classification:
     """Present each item of a data set to a network, and measure its output over time.
@@ -69,8 +70,11 @@ def classify(
         record_trials: How many trials to trace from the start, or a list of item numbers.
         seed: Fixes the noise. By default one is drawn, and kept in the result.
         dtype: "float32" or "float64".
-        backend: "auto", "numpy" or "cpp".
+        backend: "auto", "numpy", "cpp" or "cuda".
         workers, batch: Processes, and trials that each runs side by side. They change only speed.
+        executor: A `concurrent.futures` executor, a Dask client or a scheduler's address.
+        out: A file for the result. Until it is written, finished shards are kept beside it, so
+            that the same call resumes a run that was stopped.
         progress: False hides the progress bar and the note about the backend.
     """
     network, data = load_network(network), load_dataset(data)
@@ -85,7 +89,8 @@ def classify(
         dt=dt,
         readout=readout,
     )
-    seed, precision = choose_seed(seed), float_type(dtype)
+    precision = float_type(dtype)
+    execution = Execution(backend, workers, progress, seed, executor, out)
     batch = None if batch is None else check_integer("batch", batch)
     items = choose_trials("trials", trials, len(data))
     _check_data(network, data, protocol.input)
@@ -93,10 +98,10 @@ def classify(
     check_result_size(
         "The measures over time", 4 * per_step * protocol.steps, "Shorten the duration."
     )
-    run = NetworkRun(network, protocol, precision, data, Execution(backend, workers, progress))
+    run = NetworkRun(network, protocol, precision, data, execution)
     recorded, places = choose_recording(run, record, record_trials, items)
 
-    keys = noise_keys(data, items, seed)
+    keys = noise_keys(data, items, execution.seed)
     result = run.run(items, keys, batch, record={})
     settings = {
         "network": network.metadata.get("name"),
@@ -105,13 +110,16 @@ def classify(
         "dtype": precision.__name__,
         **protocol.to_json(),
     }
-    summary = _summarise(run, items, result).assign_attrs(provenance(settings, seed, run.execution))
+    summary = _summarise(run, items, result).assign_attrs(provenance(settings, execution))
     if not recorded:
-        return Classification(summary)
+        return delivered(Classification(summary), execution)
     # A trial's course does not depend on its batch, so the chosen ones can simply run again.
-    again = replace(run, execution=Execution(run.execution.backend, workers, progress))
+    again = replace(
+        run, execution=Execution(execution.backend, workers, progress, execution.seed, executor)
+    )
     traces = again.run(items[places], keys[:, places], None, recorded).traces
-    return Classification(summary, label_traces(run, recorded, items[places], traces))
+    by_layer = label_traces(run, recorded, items[places], traces)
+    return delivered(Classification(summary, by_layer), execution)
 
 
 def _check_data(network: Network, data: Dataset, kind: str) -> None:

@@ -1,6 +1,7 @@
 """Batches of trials through a network."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -135,7 +136,7 @@ class NetworkResult(NamedTuple):
     predictions: np.ndarray
     correct: np.ndarray  # by step
     tally: np.ndarray  # (steps, groups, 2): spikes, and their synapses where `uneven`
-    traces: dict[str, np.ndarray]  # by array name: (trials, steps, neurons)
+    traces: Mapping[str, np.ndarray] = {}  # by array name: (trials, steps, neurons)
 
 
 class AnalogInput(NamedTuple):
@@ -148,6 +149,8 @@ class AnalogInput(NamedTuple):
 
 @dataclass(frozen=True)
 class NetworkJob(Job):
+    result_type = NetworkResult
+
     plan: NetworkPlan
     rate: float
     analog_inputs: list[AnalogInput]

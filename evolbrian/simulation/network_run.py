@@ -108,7 +108,7 @@ class NetworkRun:
             item.inputs * item.outputs for item in self.wirings if item.kind == "dense"
         )
         if dense > max(_CACHE_BYTES, 2 * state):
-            return int(np.clip(min(weights, _STATE_BYTES) // state, 1, 256))
+            return int(np.clip(min(weights // 2, _STATE_BYTES) // state, 1, 256))
         return int(np.clip((_CACHE_BYTES - min(weights, _CACHE_BYTES // 2)) // state, 1, 256))
 
     def _cost(self) -> Cost:

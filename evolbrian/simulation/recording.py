@@ -69,7 +69,7 @@ def _known(names: Any, known: list[str]) -> tuple[str, ...]:
 
 
 def label_traces(
-    run: NetworkRun, recorded: Recording, items: np.ndarray, traces: dict[str, np.ndarray]
+    run: NetworkRun, recorded: Recording, items: np.ndarray, traces: Mapping[str, np.ndarray]
 ) -> dict[str, xr.Dataset]:
     times = np.round(np.arange(run.protocol.steps) * run.protocol.dt, 12)
     coordinates = {"trial": items, "time": labelled("time", times, second.dim)}

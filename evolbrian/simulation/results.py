@@ -22,13 +22,13 @@ def labelled(dims: Any, values: np.ndarray, dimensions: Any = DIMENSIONLESS) -> 
     return xr.Variable(dims, values, {"units": units})
 
 
-def provenance(settings: Mapping[str, Any], seed: int, execution: Execution) -> dict[str, Any]:
+def provenance(settings: Mapping[str, Any], execution: Execution) -> dict[str, Any]:
     """Attributes that are only numbers and JSON text, so that netCDF can hold them too."""
     versions = {"evolbrian": __version__} | {name: version(name) for name in ("brian2", "numpy")}
     return {
-        "seed": seed,
+        "seed": execution.seed,
         "backend": execution.backend,
-        "settings": json.dumps({**settings, "seed": seed, **execution.report()}),
+        "settings": json.dumps({**settings, **execution.report()}),
         "versions": json.dumps(versions),
         "build_seconds": execution.seconds["build"],
         "run_seconds": execution.seconds["run"],
@@ -52,6 +52,14 @@ def save_result(result: xr.Dataset | Classification, path: PathLike) -> None:
             is_text = variable.dtype.kind not in "fiub"
             arrays[f"{number}.{name}"] = variable.values.astype(str) if is_text else variable.values
     save_archive(path, "result", {"result": kind, "parts": described}, arrays)
+
+
+def delivered[R: xr.Dataset | Classification](result: R, execution: Execution) -> R:
+    """Write the result where the call asked, and only then drop the shards that were kept."""
+    if execution.out is not None and execution.checkpoint is not None:
+        save_result(result, execution.out)
+        execution.checkpoint.discard()
+    return result
 
 
 def load_result(path: PathLike) -> xr.Dataset | Classification:

@@ -11,16 +11,17 @@ from brian2.utils.stringtools import get_identifiers
 
 from evolbrian.engine.execution import Execution
 from evolbrian.engine.job import Cost, check_result_size, count_steps, float_type
-from evolbrian.engine.noise import choose_seed, trial_keys
+from evolbrian.engine.noise import trial_keys
 from evolbrian.engine.population import KEYS, SPIKES, model_operations, model_values
 from evolbrian.errors import SettingError, check_integer, unknown_name
 from evolbrian.neurons import Neuron, find_neuron
 from evolbrian.neurons.group import check_time_step
 from evolbrian.neurons.quantities import as_quantity, positive_setting
-from evolbrian.simulation.results import labelled, provenance
+from evolbrian.simulation.results import delivered, labelled, provenance
 from evolbrian.simulation.stimulated import Stimulated, stimulate
 from evolbrian.simulation.stimuli import Samples, as_stimuli
 from evolbrian.simulation.sweep_job import GROUP, SweepJob, SweepPlan, SweepResult, SweepShard
+from evolbrian.storage import PathLike
 
 MAX_CELLS = 50_000_000
 _BATCH = {"numpy": 8192, "cpp": 512}
@@ -43,6 +44,8 @@ def simulate(
     dtype: Any = "float64",
     backend: str = "auto",
     workers: int | None = None,
+    executor: Any = None,
+    out: PathLike | None = None,
     progress: bool = True,
 ) -> xr.Dataset:
     """Simulate a model for every combination of the swept values, in one run.
@@ -62,6 +65,9 @@ def simulate(
         dtype: "float64" or "float32".
         backend: "auto", "numpy" or "cpp".
         workers: Processes to use; by default as many cores as the work is worth.
+        executor: A `concurrent.futures` executor, a Dask client or a scheduler's address.
+        out: A file for the result. Until it is written, finished shards are kept beside it, so
+            that the same call resumes a run that was stopped.
         progress: False hides the progress bar and the note about the backend.
 
     Returns:
@@ -73,7 +79,8 @@ def simulate(
     check_time_step(neuron, step)
     steps = count_steps("duration", duration, step)
     every = 1 if record_dt is None else count_steps("record_dt", record_dt, step)
-    seed, precision = choose_seed(seed), float_type(dtype)
+    precision = float_type(dtype)
+    execution = Execution(backend, workers, progress, seed, executor, out)
     for name, value in (neuron.parameters | neuron.initial).items():
         if np.ndim(value) and name not in (sweep or {}):
             raise SettingError(
@@ -99,7 +106,7 @@ def simulate(
     values = model_values(model, GROUP)
     by_cell = {name: value for name, value in values.items() if _varies(model, name)}
     point, repeat = np.divmod(np.arange(cells), count or 1)
-    by_cell |= zip(KEYS, trial_keys(seed, point, repeat), strict=True)
+    by_cell |= zip(KEYS, trial_keys(execution.seed, point, repeat), strict=True)
     wants_times = spike_times and neuron.threshold is not None
 
     def plan_for(chosen: str) -> SweepPlan:
@@ -116,7 +123,6 @@ def simulate(
             record=(*traced, *[SPIKES] * wants_times),
         )
 
-    execution = Execution(backend, workers, progress)
     operations = model_operations(model) + 8 * len(traced)
     plan = execution.choose(plan_for, Cost(operations / 30, operations), cells, steps)
     constants = {name: value for name, value in values.items() if name not in by_cell}
@@ -164,7 +170,7 @@ def simulate(
         "dt_ms": step * 1e3,
         "dtype": precision.__name__,
     }
-    return xr.Dataset(variables, coordinates, provenance(settings, seed, execution))
+    return delivered(xr.Dataset(variables, coordinates, provenance(settings, execution)), execution)
 
 
 def without_values(model: Neuron) -> Neuron:

@@ -63,6 +63,8 @@ class SweepResult(NamedTuple):
 
 @dataclass(frozen=True)
 class SweepJob(Job):
+    result_type = SweepResult
+
     plan: SweepPlan
     samples: dict[str, Samples]
     record_every: int

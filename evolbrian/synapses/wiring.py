@@ -15,7 +15,7 @@ from evolbrian.networks.windows import Shape, Window
 
 _NO_WINDOW = Window((1, 1), (1, 1), (0, 0, 0, 0))
 _LINE = 16  # values in a cache line
-_TILE_VALUES = 160_000  # a tile of float32 weights should stay in the second-level cache
+_WIDE_TILE_ROWS = 1536  # the rows in use of a tile should stay in the second-level cache
 
 
 def neuron_numbers(shape: Shape, channels_last: bool) -> np.ndarray:
@@ -75,7 +75,7 @@ class Wiring:
     @property
     def tile(self) -> int:
         """Columns in a tile of dense weights."""
-        widest = 256 if self.inputs * 256 <= _TILE_VALUES else 128
+        widest = 256 if self.inputs <= _WIDE_TILE_ROWS else 128
         tiles = math.ceil(self.outputs / widest)
         return math.ceil(self.outputs / tiles / _LINE) * _LINE
 

@@ -122,7 +122,7 @@ const int printing_is_redirected = dup2(2, 1);
                 flags.resize(count);
                 found.resize(count);
                 copy_rows(flags.data(), row_bytes, a.data, stride, row_bytes, rows);
-                const size_t total = find_set(flags.data(), count, 0, found.data(), count);
+                const size_t total = find_set(flags.data(), count, found.data());
                 memcpy(reply.add(total, 4 * total), found.data(), 4 * total);
                 break;
             }

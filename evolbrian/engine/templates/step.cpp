@@ -26,7 +26,7 @@
     }
 
     {% if '_tally' in variables %}
-    const int _spikes = evolbrian::find_set({{_fired}}, _trials_in_use * {{size}}, 0, {{_spikespace}}, N);
+    const int _spikes = evolbrian::find_set({{_fired}}, _trials_in_use * {{size}}, {{_spikespace}});
     {{_spikespace}}[N] = _spikes;
     int64_t* _entry = {{_tally}} + _window_idx * (_num_tally / {{window}}) + {{column}};
     _entry[0] = _spikes;

@@ -18,6 +18,8 @@ template <typename T, int Tile, int Width> struct Columns {
     static inline void add(T* target, const T* tile, const int32_t* spike, const int32_t* end, int first) {
         typedef typename Vector<T, lanes>::type V;
         V sums[vectors] = {};
+        EVOLBRIAN_UNROLL
+        for (int k = 0; k < vectors; k++) EVOLBRIAN_PREFETCH(target + k * lanes);
         for (const int32_t* next = spike; next != end; next++) {
             const T* row = tile + size_t(*next - first) * Tile;
             EVOLBRIAN_UNROLL

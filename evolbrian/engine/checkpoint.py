@@ -1,0 +1,113 @@
+"""The finished shards of a run, kept beside its output file until that is written."""
+
+import dataclasses
+import hashlib
+import json
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from evolbrian.engine.job import Job
+from evolbrian.errors import DataError, SettingError
+from evolbrian.neurons import Neuron
+from evolbrian.storage import PathLike, read_arrays, replacing
+
+_INPUTS = "inputs_digest"
+
+
+class Checkpoint:
+    def __init__(self, out: PathLike) -> None:
+        if Path(out).is_dir():
+            raise SettingError(f"{out} is a folder: name a file for the result.")
+        self.folder = Path(f"{out}.shards")
+        self._settings_file = self.folder / "settings.json"
+        #: What an earlier, unfinished run was started with.
+        self.earlier: dict[str, Any] = {}
+        if any(self.folder.glob("*.npz")):
+            try:
+                self.earlier = json.loads(self._settings_file.read_text())
+            except (OSError, ValueError):
+                raise self._refusal("settings that cannot be read") from None
+
+    @contextmanager
+    def opened(self, job: Job, settings: dict[str, Any]) -> Iterator[None]:
+        """Hold the folder, and refuse to mix the shards of different runs."""
+        plan = job.plan
+        others = {field.name: getattr(job, field.name) for field in dataclasses.fields(job)[1:]}
+        settings = settings | {
+            "duration": job.steps * plan.dt,
+            "model or recording": digest((plan.structure(), plan.dt, plan.dtype)),
+            "parameters, weights or input": digest(others),
+        }
+        for name, value in settings.items():
+            if self.earlier.get(name, value) != value:
+                raise self._refusal(f"other settings ({name})")
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(self.folder / "lock").acquire(timeout=0)
+        except Timeout:
+            raise SettingError(f"Another run is writing to {self.folder}.") from None
+        except OSError as error:
+            raise DataError(f"Cannot write {self.folder}: {error.strerror}.") from None
+        try:
+            with lock:
+                with replacing(self._settings_file) as scratch:
+                    scratch.write_text(json.dumps(settings))
+                yield
+        finally:
+            if not any(self.folder.glob("*.npz")):
+                self.discard()
+
+    def finished(self, job: Job, shard_of: Callable[[range], Any]) -> Iterator[tuple[range, Any]]:
+        for path in sorted(self.folder.glob("[0-9]*-[0-9]*.npz")):
+            part = range(*map(int, path.stem.split("-")))
+            try:
+                arrays = read_arrays(path)
+            except DataError:  # cut short by a power failure
+                path.unlink()
+                continue
+            if arrays.pop(_INPUTS) != digest(shard_of(part)):
+                raise self._refusal("other data or swept values")
+            yield part, job.result_type(**arrays)
+
+    def keep(self, part: range, shard: Any, result: Any) -> None:
+        arrays = {
+            name: value
+            for name, value in result._asdict().items()
+            if not isinstance(value, Mapping)
+        }
+        path = self.folder / f"{part.start}-{part.stop}.npz"
+        with replacing(path) as scratch, scratch.open("wb") as file:
+            np.savez(file, allow_pickle=False, **arrays, **{_INPUTS: digest(shard)})
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            shutil.rmtree(self.folder)
+
+    def _refusal(self, reason: str) -> SettingError:
+        return SettingError(
+            f"{self.folder} holds an unfinished run with {reason}. "
+            "Repeat that run to finish it, choose another output file, or delete the folder."
+        )
+
+
+def digest(value: Any) -> str:
+    """A fingerprint of nested containers, plain objects and arrays."""
+    if isinstance(value, np.ndarray):
+        content = f"{value.dtype}{value.shape}".encode() + value.tobytes()
+    elif isinstance(value, Neuron):
+        return digest(value.to_json())
+    elif isinstance(value, Mapping):
+        return digest(list(value.items()))
+    elif isinstance(value, list | tuple):
+        content = " ".join(map(digest, value)).encode()
+    elif hasattr(value, "__dict__") and not isinstance(value, type):
+        return digest(vars(value))
+    else:
+        content = repr(value).encode()
+    return hashlib.sha256(content).hexdigest()
