@@ -13,6 +13,7 @@ _EXPORTS = {
     "conversion": ["load_network"],
     "datasets": ["Dataset", "load_dataset"],
     "synapses": ["build", "Layers"],
+    "engine.cuda": ["set_cuda_device"],
     "simulation": [
         *("simulate", "classify", "Classification", "save_result", "load_result"),
         *("Constant", "Step", "Ramp", "Sine", "Noise", "Poisson", "Samples"),

@@ -1,19 +1,24 @@
 """Choose a backend, and open a plan on it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from importlib.util import find_spec
 
 from evolbrian.engine.builds import ensure_build, find_build
 from evolbrian.engine.compiled_program import CompiledProgram
+from evolbrian.engine.cuda import cuda_toolchain
+from evolbrian.engine.gpu import Gpu, find_gpu
 from evolbrian.engine.numpy_program import NumpyProgram, NumpyWorker
 from evolbrian.engine.program import Plan, Program
 from evolbrian.engine.toolchains import cpp_toolchain
 from evolbrian.engine.workers import available_cores
 from evolbrian.errors import BackendError, check_choice
 
-BACKENDS = ("auto", "numpy", "cpp")
-_TOOLCHAINS = {"cpp": cpp_toolchain}
-_BUILD_SECONDS = {"cpp": 3.0}
+BACKENDS = ("auto", "numpy", "cpp", "cuda")
+_TOOLCHAINS = {"cpp": cpp_toolchain, "cuda": cuda_toolchain}
+_BUILD_SECONDS = {"cpp": 3.0, "cuda": 25.0}
+_WORTH_LOOKING_FOR_A_GPU = 3.0  # seconds; finding one and starting it take about that long
 
 
 def choose_backend(
@@ -32,7 +37,8 @@ def choose_backend(
         return "cpp", ""
 
     def finish(name: str) -> float:
-        is_built = find_build(plan_for(name), _TOOLCHAINS[name]())
+        toolchain = _TOOLCHAINS[name]()
+        is_built = find_build(plan_for(name), toolchain)
         cores = available_cores() if name == "cpp" else 1
         return seconds(name) / cores + (0 if is_built else _BUILD_SECONDS[name])
 
@@ -42,6 +48,10 @@ def choose_backend(
         finishes["cpp"] = finish("cpp")
     except BackendError as error:
         note = f"Running on NumPy, which is slower. {error}"
+    if min(finishes.values()) > _WORTH_LOOKING_FOR_A_GPU and find_spec("brian2cuda"):
+        with suppress(BackendError):
+            if isinstance(find_gpu(), Gpu):
+                finishes["cuda"] = finish("cuda")
     fastest = min(finishes, key=finishes.__getitem__)
     return fastest, note if fastest == "numpy" else ""
 

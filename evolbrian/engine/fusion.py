@@ -29,7 +29,8 @@ class FusedCode:
         self._variables = group.variables
         self._sites = sites
         # `i` and `N` must not reveal a trial's place in the batch.
-        self._latest = {"i": "_neuron_idx", "N": str(places)}
+        # Under another name, dt stays double in brian2cuda too.
+        self._latest = {"i": "_neuron_idx", "N": str(places), "dt": "_dt"}
         self._lines: dict[str, str] = {}
         self._known: dict[str, str] = {}
         #: The temporaries that stand for integer, boolean or double-precision variables.
@@ -60,7 +61,7 @@ class FusedCode:
         written = {
             name: latest
             for name, latest in self._latest.items()
-            if isinstance(self._variables.get(name), ArrayVariable) and name != "i"
+            if isinstance(self._variables.get(name), ArrayVariable) and name not in ("i", "dt")
         }
         live: set[str] = set()
         pending = set(written if kept is None else kept & written.keys())

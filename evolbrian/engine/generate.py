@@ -3,11 +3,13 @@ device is global and can be built only once."""
 
 import json
 import subprocess
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 from brian2 import BrianLogger, get_device, prefs, second, set_device
 
+from evolbrian.engine.cuda import set_cuda_device
 from evolbrian.engine.program import Assembly, Plan
 from evolbrian.engine.toolchains import Toolchain
 from evolbrian.errors import BackendError
@@ -21,16 +23,22 @@ def generate_and_compile(plan: Plan, toolchain: Toolchain, folder: Path) -> Path
     prefs.reset_to_defaults()  # a user's preference file is not part of the cache key
     prefs.core.default_float_dtype = plan.dtype
     prefs.core.stop_on_keyboard_interrupt = False
-    set_device("cpp_standalone", build_on_run=False)
+    is_cuda = toolchain.backend == "cuda"
+    if is_cuda:
+        set_cuda_device(build_on_run=False)
+        # Our templates choose which literals are single; unit constants such as ms must not be.
+        import_module("brian2cuda.device").replace_floating_point_literals = str  # type: ignore[attr-defined]
+    else:
+        set_device("cpp_standalone", build_on_run=False)
     device = get_device()
 
     assembly = plan.assemble()
     network = assembly.network()
-    device.insert_code("before_network_run", _serve_call(assembly, network.name))
+    device.insert_code("before_network_run", _serve_call(assembly, network.name, is_cuda))
     network.run(0 * second, namespace={})
     device.build(directory=str(folder), compile=False, run=False)
 
-    source = folder / "program.cpp"
+    source = folder / ("program.cu" if is_cuda else "program.cpp")
     source.write_text(_one_translation_unit(folder, source.suffix))
     includes = [f"-I{path}" for path in (".", *_TEMPLATE_FOLDERS)]
     done = subprocess.run(
@@ -50,13 +58,14 @@ def generate_and_compile(plan: Plan, toolchain: Toolchain, folder: Path) -> Path
     return folder / "program"
 
 
-def _serve_call(assembly: Assembly, network: str) -> str:
+def _serve_call(assembly: Assembly, network: str, is_cuda: bool) -> str:
     """Code for Brian2's main function that hands the network to `evolbrian::serve`."""
     device = get_device()
     listing = [[name, np.dtype(port.variable.dtype).name] for name, port in assembly.ports.items()]
+    place = "dev" if is_cuda else ""
     arrays = ",\n".join(
-        f"evolbrian::array({device.get_array_name(array)}, {array.size}, {width}, {is_state:d})"
-        for array, width, is_state in assembly.ports.values()
+        f"evolbrian::array({place}{device.get_array_name(array)}, {array.size}, {width}, {state:d})"
+        for array, width, state in assembly.ports.values()
     )
     text = json.dumps(json.dumps(listing))
     return f"evolbrian::serve({network}, {assembly.clock.name}, {text}, {{{arrays}}});"
@@ -73,6 +82,8 @@ def _one_translation_unit(folder: Path, suffix: str) -> str:
     for name in code_objects:
         lines += [f"namespace unit_{name} {{", f'#include "code_objects/{name}{suffix}"', "}"]
         lines += [f"void _run_{name}() {{ unit_{name}::_run_{name}(); }}"]
-    lines += ['#include "serve.h"', "#pragma GCC optimize(0)  // what follows runs only once"]
+    lines += ['#include "serve.h"']
+    if suffix == ".cpp":
+        lines += ["#pragma GCC optimize(0)  // what follows runs only once"]
     lines += [f'#include "{path.name}"' for path in sorted(folder.glob(f"*{suffix}"))]
     return "\n".join(lines) + "\n"

@@ -18,6 +18,7 @@ MAX_RESULT_BYTES = 8 * 2**30
 _SECONDS = {
     "numpy": (0.1, 30e-6, 1.2e-9, 0.3e-9),
     "cpp": (0.002, 2e-8, 1e-11, 2e-11),
+    "cuda": (1.5, 3e-6, 1e-12, 2e-12),  # estimated from memory bandwidth, for a modest GPU
 }
 
 type Tick = Callable[[int], None]  # reports finished trial-steps; raises when the run is stopped

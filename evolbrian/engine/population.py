@@ -84,6 +84,7 @@ class Batch:
         for index in ("_trial_idx", "_neuron_idx", "_window_idx", "_row_idx"):
             group.variables.add_auxiliary_variable(index, dtype=np.int32)
             group.variables[index].unique = True
+        group.variables.add_reference("_dt", self.assembly.clock, "dt", index="0")
         for name in ("_key_a", "_key_b"):
             group.variables.add_reference(name, self.control, name, index="_trial_idx")
 

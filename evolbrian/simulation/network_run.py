@@ -1,24 +1,19 @@
 """Run chosen trials through a network under a protocol."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from evolbrian.datasets import Dataset
 from evolbrian.engine.execution import Execution
-from evolbrian.engine.job import Cost
-from evolbrian.engine.population import model_operations
 from evolbrian.networks import INPUT, Network
 from evolbrian.simulation.encoders import encoder
 from evolbrian.simulation.network_job import NetworkJob, NetworkPlan, NetworkResult, NetworkShard
 from evolbrian.simulation.protocol import Protocol
+from evolbrian.simulation.sizing import batch_size, step_cost
 from evolbrian.synapses.layer import plan_layers
 
 _WINDOW = 256
-_TYPICAL_ACTIVITY = 0.15  # of the input rate
-_CACHE_BYTES = 600_000  # the part of a core's second-level cache that a batch's state may take
-_STATE_BYTES = 2**28
 _RECORDING_BYTES = 2**25
 
 
@@ -39,8 +34,7 @@ class NetworkRun:
         fan_outs = {
             name: np.zeros(self.network.size(name), np.int64) for name in self.network.shapes
         }
-        self.wirings = [wiring for layer in self.layers for wiring in layer.wirings]
-        for wiring in self.wirings:
+        for wiring in (wiring for layer in self.layers for wiring in layer.wirings):
             fan_outs[wiring.source] += wiring.fan_out()
         self.fan_outs = list(fan_outs.values())
 
@@ -56,9 +50,8 @@ class NetworkRun:
 
         def plan_for(backend: str) -> NetworkPlan:
             recorded = sum(self.network.size(name) * len(names) for name, names in record.items())
-            size = batch or (1 if record else self._batch_size(backend))
-            size = min(
-                size, trials if backend == "numpy" else size, max(1, 2**30 // max(self.sizes))
+            size = batch_size(
+                backend, self.layers, self.sizes, self.dtype, trials, 1 if record else batch
             )
             return NetworkPlan(
                 self.protocol.dt,
@@ -73,7 +66,10 @@ class NetworkRun:
                 record=tuple(record.get(name, ()) for name in self.network.shapes),
             )
 
-        plan = self.execution.choose(plan_for, self._cost(), trials, steps)
+        cost = step_cost(
+            self.layers, self.sizes, self.fan_outs, self.protocol.rate * self.protocol.dt
+        )
+        plan = self.execution.choose(plan_for, cost, trials, steps)
         job = NetworkJob.of(plan, self.network, self.fan_outs, self.protocol.rate, steps)
         merged = job.empty_result(trials)
 
@@ -95,28 +91,3 @@ class NetworkRun:
             if not plan.uneven[number]:
                 merged.tally[:, number, 1] = merged.tally[:, number, 0] * fan_out[0]
         return merged
-
-    def _batch_size(self, backend: str) -> int:
-        """Large enough to share each read of the weights, if they overflow the cache; otherwise
-        small enough that the state stays in it."""
-        item_bytes = np.dtype(self.dtype).itemsize
-        state = 3 * item_bytes * sum(self.sizes)
-        weights = item_bytes * sum(int(np.prod(wiring.packed_shape)) for wiring in self.wirings)
-        if backend == "numpy":
-            return int(np.clip(4 * _CACHE_BYTES // state, 1, 1024))
-        dense = item_bytes * sum(
-            item.inputs * item.outputs for item in self.wirings if item.kind == "dense"
-        )
-        if dense > max(_CACHE_BYTES, 2 * state):
-            return int(np.clip(min(weights // 2, _STATE_BYTES) // state, 1, 256))
-        return int(np.clip((_CACHE_BYTES - min(weights, _CACHE_BYTES // 2)) // state, 1, 256))
-
-    def _cost(self) -> Cost:
-        neurons = sum(
-            model_operations(layer.neuron) * size
-            for layer, size in zip(self.layers, self.sizes[1:], strict=True)
-        )
-        activity = _TYPICAL_ACTIVITY * self.protocol.rate * self.protocol.dt
-        synapses: Any = sum(fan_out.sum() for fan_out in self.fan_outs)
-        code_objects = 2 * len(self.sizes) + 4 * len(self.wirings)
-        return Cost(code_objects, neurons + 20 * self.sizes[0], activity * float(synapses))

@@ -10,6 +10,7 @@ from brian2 import Quantity, ms, second
 from brian2.utils.stringtools import get_identifiers
 
 from evolbrian.engine.execution import Execution
+from evolbrian.engine.gpu import gpu_batch
 from evolbrian.engine.job import Cost, check_result_size, count_steps, float_type
 from evolbrian.engine.noise import trial_keys
 from evolbrian.engine.population import KEYS, SPIKES, model_operations, model_values
@@ -24,7 +25,6 @@ from evolbrian.simulation.sweep_job import GROUP, SweepJob, SweepPlan, SweepResu
 from evolbrian.storage import PathLike
 
 MAX_CELLS = 50_000_000
-_BATCH = {"numpy": 8192, "cpp": 512}
 _WINDOW = 256
 _RESERVED = ("time", "repeat", "spike", "spike_count", "spike_times", "firing_rate")
 
@@ -63,7 +63,7 @@ def simulate(
         record_dt: The time between samples; by default every step.
         seed: Fixes the noise. By default one is drawn, and kept in the result.
         dtype: "float64" or "float32".
-        backend: "auto", "numpy" or "cpp".
+        backend: "auto", "numpy", "cpp" or "cuda".
         workers: Processes to use; by default as many cores as the work is worth.
         executor: A `concurrent.futures` executor, a Dask client or a scheduler's address.
         out: A file for the result. Until it is written, finished shards are kept beside it, so
@@ -113,9 +113,9 @@ def simulate(
         return SweepPlan(
             step,
             precision,
-            batch=min(_BATCH[chosen], cells) if chosen == "numpy" else _BATCH[chosen],
+            batch=_batch_size(chosen, cells, len(traced) + len(samples)),
             window=_WINDOW,
-            neuron=without_values(model),
+            neuron=_without_values(model),
             code=stimulated.code,
             start_code=stimulated.start_code,
             written=stimulated.values,
@@ -173,7 +173,13 @@ def simulate(
     return delivered(xr.Dataset(variables, coordinates, provenance(settings, execution)), execution)
 
 
-def without_values(model: Neuron) -> Neuron:
+def _batch_size(backend: str, cells: int, windowed_arrays: int) -> int:
+    if backend == "cuda":
+        return gpu_batch(1, trial_bytes=8 * _WINDOW * (windowed_arrays + 1))
+    return min(cells, 8192) if backend == "numpy" else 512
+
+
+def _without_values(model: Neuron) -> Neuron:
     """Swept values reach a worker with its shards, so the plan need not carry them all."""
     values = model.parameters | model.initial
     return model.with_parameters(

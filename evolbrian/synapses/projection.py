@@ -7,7 +7,7 @@ import numpy as np
 from brian2 import Group, NeuronGroup, prefs
 from scipy.sparse import csr_array
 
-from evolbrian.synapses.runner import TemplateRunner
+from evolbrian.synapses.runner import TemplateRunner, on_gpu
 from evolbrian.synapses.wiring import Wiring, to_neurons, to_shape
 
 
@@ -41,19 +41,20 @@ class Projection(TemplateRunner):
         if wiring.kind == "max":
             owned["_counts"] = (f"_counts_{index}", len(source), np.int32)
             owned["_leaders"] = (f"_leaders_{index}", len(target), np.int32)
+        arrays = {"_source_spikespace": (source, "_spikespace"), "_target": (target, variable)}
+        if on_gpu() and "_fired" in source.variables:  # a fused group keeps flags already
+            arrays = {"_flags": (source, "_fired"), "_target": (target, variable)}
+        elif on_gpu():
+            owned["_flags"] = (f"_flags_{index}", len(source), bool)
         for name, size, dtype in owned.values():
             target.variables.add_array(
                 name, size=size, dtype=dtype or prefs.core.default_float_dtype
             )
-        arrays = {alias: (target, name) for alias, (name, _, _) in owned.items()}
+        arrays |= {alias: (target, name) for alias, (name, _, _) in owned.items()}
         super().__init__(
             target,
             "projection",
-            {
-                "_source_spikespace": (source, "_spikespace"),
-                "_target": (target, variable),
-                **arrays,
-            },
+            arrays,
             name=f"{target.name}_projection_{index}",
             template_kwds={
                 "wiring": wiring,

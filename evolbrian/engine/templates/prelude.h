@@ -10,17 +10,14 @@
 #include "objects.h"
 #include "brianlib/common_math.h"
 
-#include "vectors.h"
-#include "geometry.h"
-#include "propagate.h"
-
 #include "elementary.h"
 #include "flags.h"
+#include "geometry.h"
 #include "noise.h"
 #include "readout.h"
 
-#if defined(__clang__)
-#define EVOLBRIAN_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#ifdef __CUDACC__
+#include "on_gpu.h"
 #else
-#define EVOLBRIAN_INDEPENDENT _Pragma("GCC ivdep")
+#include "on_cpu.h"
 #endif

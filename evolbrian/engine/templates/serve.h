@@ -2,28 +2,10 @@
 // compiled_program.py for their encoding. The process ends when its input closes.
 #pragma once
 #include <algorithm>
-#include <limits>
-#include <new>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 #include <vector>
-
-// Brian2 allocates its arrays with new[]. Aligned, a vector never straddles two cache lines;
-// on huge pages, a tile of weights spreads evenly over the cache.
-void* operator new[](size_t bytes) {
-    const size_t huge_page = 2 << 20, alignment = bytes >= huge_page / 4 ? huge_page : 64;
-    bytes = (bytes / alignment + 1) * alignment;
-    void* memory = aligned_alloc(alignment, bytes);
-    if (!memory) throw std::bad_alloc();
-#ifdef MADV_HUGEPAGE
-    if (alignment == huge_page) madvise(memory, bytes, MADV_HUGEPAGE);
-#endif
-    return memory;
-}
-void operator delete[](void* memory) noexcept { free(memory); }
-void operator delete[](void* memory, size_t) noexcept { free(memory); }
 
 namespace evolbrian {
 
@@ -33,19 +15,8 @@ struct Array {
     bool (*is_finite)(const char*, size_t);  // null unless the array is a state variable
 };
 
-template <typename T> bool all_finite(const char* data, size_t size) {
-    const T* values = (const T*)data;
-    int finite = 1;
-    for (size_t k = 0; k < size; k++) finite &= values[k] - values[k] == 0;
-    return finite;
-}
-
 template <typename T> Array array(T* data, size_t size, size_t width, bool is_state) {
     return {(char*)data, size, width, sizeof(T), is_state ? all_finite<T> : nullptr};
-}
-
-inline void copy_rows(char* to, size_t to_stride, const char* from, size_t from_stride, size_t bytes, size_t rows) {
-    for (size_t row = 0; row < rows; row++) memcpy(to + row * to_stride, from + row * from_stride, bytes);
 }
 
 // A reply is a series of items: a count, then that many values, padded to 8 bytes.
@@ -76,9 +47,7 @@ const int printing_is_redirected = dup2(2, 1);
 
 [[noreturn]] inline void serve(Network& network, Clock& clock, const char* listing, std::initializer_list<Array> ports) {
     enum { SET, RUN, GET, FIND, CHECK };
-#ifdef EVOLBRIAN_SSE2
-    _mm_setcsr(_mm_getcsr() | 0x8040);  // a decaying current would reach denormals, which are slow
-#endif
+    prepare_device();
     uint64_t length = strlen(listing);
     fwrite(&length, 8, 1, replies);
     fputs(listing, replies);

@@ -41,6 +41,7 @@ struct Geometry {
     typedef RowAxis Rows;
     typedef ColumnAxis Columns;
     static const int channels = Channels, filters = Filters, groups = Groups;
+    static const bool channels_last = ChannelsLast;
     static const int places = Rows::in * Columns::in, inputs = places * Channels;
     static const int outputs = Rows::out * Columns::out * Filters;
 
