@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import IO, Any, cast
@@ -105,5 +106,9 @@ def serve_calls() -> None:
             reply = pickle.dumps(function(*arguments))
         except EvolbrianError as error:
             reply = pickle.dumps(error)
+        except Exception as error:
+            # Brian2 wraps the informative error in one that names only an object.
+            cause = traceback.format_exception(error.__cause__ or error, limit=-1, chain=False)
+            reply = pickle.dumps(BackendError(f"A worker failed: {cause[-1]}{cause[1]}"))
         replies.write(len(reply).to_bytes(8, sys.byteorder) + reply)
         replies.flush()

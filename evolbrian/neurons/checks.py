@@ -94,7 +94,7 @@ def check_name(name: str) -> None:
 
 
 def check_model(neuron: "Neuron") -> None:
-    scope = _scope(neuron)
+    scope = model_scope(neuron)
     for name in (*neuron.equations, *neuron.parameters):
         check_name(name)
     for name, equation in neuron.equations.items():
@@ -147,7 +147,7 @@ def _check_names(tree: ast.expr, scope: Mapping[str, Any]) -> None:
         raise ValueError(f"{unknown_name('name', name, scope)} Define it, or give it a value.")
 
 
-def _scope(neuron: "Neuron") -> dict[str, Any]:
+def model_scope(neuron: "Neuron") -> dict[str, Any]:
     """Every name that the model's code may use, as the Brian2 variables that unit checks need."""
     scope: dict[str, Any] = {**DEFAULT_FUNCTIONS, **DEFAULT_CONSTANTS}
     used = neuron.identifiers

@@ -19,8 +19,7 @@ from brian2.units.fundamentalunits import (
 from evolbrian.errors import EvolbrianError, ModelError, SettingError, unknown_name
 from evolbrian.neurons.syntax import parse_expression, plain_text
 
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-_NUMBER_THEN_UNIT = re.compile(rf"((?>{_NUMBER}))\s*(?:\*(?!\*)\s*)?([A-Za-z(].*|/\s*[A-Za-z(].*)")
+_NUMBER_BEFORE_UNIT = re.compile(r"(?<![\w.])((?>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?))\s*(?=[A-Za-z])")
 # Brian2 leaves out symbols that could clash with variables; in a value they cannot clash.
 _SYMBOLS = {"s": "second", "V": "volt", "A": "amp", "S": "siemens", "F": "farad", "Ohm": "ohm"}
 _UNITS = DEFAULT_UNITS | {
@@ -40,18 +39,31 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 
 
 def written_unit(text: str) -> str | None:
-    """The unit of a value written as a number and a unit: 'uA/cm**2' for '10*uA/cm**2'."""
-    match = _NUMBER_THEN_UNIT.fullmatch(_spelled_for_brian(text))
-    return re.sub("^/", "1/", match[2]) if match else None
+    """The unit of a value without its numbers: 'uA/cm**2' for '10*uA/cm**2'."""
+    unit = _unit_of(_parse_value(text))
+    return None if unit is None else ast.unparse(unit).replace(" ", "")
+
+
+def _unit_of(node: ast.expr) -> ast.expr | None:
+    match node:
+        case ast.Name(id=name) if name in _UNITS:
+            return node
+        case ast.UnaryOp(operand=part) | ast.BinOp(op=ast.Add() | ast.Sub(), left=part):
+            return _unit_of(part)
+        case ast.BinOp(op=ast.Pow(), left=base, right=exponent):
+            return (unit := _unit_of(base)) and ast.BinOp(unit, ast.Pow(), exponent)
+        case ast.BinOp(op=op, left=left, right=right):
+            first, second = _unit_of(left), _unit_of(right)
+            if second is None or (first is None and isinstance(op, ast.Mult)):
+                return first or second
+            return ast.BinOp(first or ast.Constant(1), op, second)
+    return None
 
 
 def parse_quantity(text: str) -> Quantity:
     """Read '20*ms', '20 ms' or '1.5*uF/cm**2' by walking its syntax tree."""
-    text = _spelled_for_brian(text)
-    if (match := _NUMBER_THEN_UNIT.fullmatch(text)) and not match[2].startswith("/"):
-        text = f"{match[1]}*{match[2]}"
     try:
-        return _quantity(_value_of(parse_expression(text)))
+        return _quantity(_value_of(_parse_value(text)))
     except (DimensionMismatchError, ArithmeticError, TypeError) as error:
         raise ModelError(f"Cannot work out {text!r}: {error}") from None
 
@@ -62,8 +74,9 @@ def _quantity(value: Any, dimensions: Dimension | None = None) -> Quantity:
     return Quantity(np.array(checked, dtype=float), dim=checked.dim, force_quantity=True)
 
 
-def _spelled_for_brian(text: str) -> str:
-    return plain_text(text).strip().replace("\u03bc", "u").replace("^", "**")
+def _parse_value(text: str) -> ast.expr:
+    text = plain_text(text).strip().replace("\u03bc", "u").replace("^", "**")
+    return parse_expression(_NUMBER_BEFORE_UNIT.sub(r"\1*", text))
 
 
 def _value_of(node: ast.expr) -> Any:
