@@ -19,7 +19,9 @@ from brian2.units.fundamentalunits import (
 from evolbrian.errors import EvolbrianError, ModelError, SettingError, unknown_name
 from evolbrian.neurons.syntax import parse_expression, plain_text
 
-_NUMBER_BEFORE_UNIT = re.compile(r"(?<![\w.])((?>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?))\s*(?=[A-Za-z])")
+_NUMBER_BEFORE_UNIT = re.compile(
+    r"(?<![\w.])((?>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?))\s*(?=[A-Za-z])"
+)
 # Brian2 leaves out symbols that could clash with variables; in a value they cannot clash.
 _SYMBOLS = {"s": "second", "V": "volt", "A": "amp", "S": "siemens", "F": "farad", "Ohm": "ohm"}
 _UNITS = DEFAULT_UNITS | {

@@ -96,8 +96,8 @@ def simulate(
     if (cells := math.prod(shape)) > MAX_CELLS:
         raise SettingError(f"The sweep has {cells:,} runs, past the limit of {MAX_CELLS:,}.")
     traced = _traced(stimulated.neuron, neuron.states if record is None else record)
-    times = np.arange(0, steps, every, dtype=np.int32) if traced else np.zeros(0, int)
-    size = len(traced) * cells * math.ceil(steps / every) * np.dtype(precision).itemsize
+    sample_steps = range(0, steps, every)
+    size = len(traced) * cells * len(sample_steps) * np.dtype(precision).itemsize
     check_result_size("The traces", size, "Record fewer variables, or set record_dt.")
 
     places = np.unravel_index(np.arange(cells), shape or (1,))
@@ -126,7 +126,7 @@ def simulate(
     operations = model_operations(model) + 8 * len(traced)
     plan = execution.choose(plan_for, Cost(operations / 30, operations), cells, steps)
     constants = {name: value for name, value in values.items() if name not in by_cell}
-    traces = np.empty((len(traced), cells, len(times)), precision)
+    traces = np.empty((len(traced), cells, len(sample_steps)), precision)
     counts, spike_steps = np.empty(cells, np.int64), {}
 
     def shard_of(part: range) -> SweepShard:
@@ -162,7 +162,9 @@ def simulate(
     if count is not None:
         coordinates["repeat"] = labelled("repeat", np.arange(count))
     if traced:
-        coordinates["time"] = labelled("time", np.round(times * step, 12), second.dim)
+        coordinates["time"] = labelled(
+            "time", np.round(np.arange(0, steps, every) * step, 12), second.dim
+        )
     settings = {
         "neuron": neuron.to_json(),
         "stimuli": [item.to_json() for item in stimulated.stimuli.values()],

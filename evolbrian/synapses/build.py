@@ -128,7 +128,7 @@ def build(
 
     inputs = batch * network.size(INPUT)
     layers = Layers(
-        network, PoissonGroup(inputs) if source is None else _checked(source, inputs), name
+        network, PoissonGroup(inputs, 0 * Hz) if source is None else _checked(source, inputs), name
     )
     if source is None:
         layers.contained_objects.append(layers.source)
