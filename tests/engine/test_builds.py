@@ -1,0 +1,165 @@
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import numpy as np
+import psutil
+import pytest
+from brian2 import Hz, ms
+from support import every_kind_of_layer, small_task, wait_for
+
+import evolbrian as eb
+from evolbrian.engine import builds
+from evolbrian.errors import BackendError
+
+COUNT = """
+import evolbrian as eb
+print(int(eb.simulate(eb.IF(I=0.25), "100*ms", backend="cpp").spike_count))
+"""
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(builds, "_scratch_folders", [])
+    folder = tmp_path / "my caché"
+    monkeypatch.setenv("EVOLBRIAN_CACHE", str(folder))
+    return folder / "builds"
+
+
+def count_spikes(**options):
+    return eb.simulate(eb.IF(I=0.25), 100 * ms, **({"backend": "cpp"} | options))
+
+
+def start(code):
+    return subprocess.Popen(
+        [sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    )
+
+
+def descendants(process, name_part):
+    with suppress(psutil.Error):
+        return [
+            child
+            for child in psutil.Process(process.pid).children(recursive=True)
+            if name_part in " ".join(child.cmdline())
+        ]
+
+
+def have_ended(processes):
+    with suppress(psutil.NoSuchProcess):
+        return all(not item.is_running() or item.status() == "zombie" for item in processes)
+
+
+def test_other_values_reuse_the_build(cache):
+    def run(task_seed=0, trials=24, neuron="evol", **options):
+        network, data = small_task(trials, task_seed)
+        return eb.classify(network, data, neuron, backend="cpp", **({"seed": 1} | options))
+
+    first = run()
+    for changed in (
+        run(seed=2),
+        run(rate=300 * Hz),
+        run(neuron=eb.Evol(gamma=0.1, E=2)),
+        run(duration=150 * ms),
+        run(task_seed=1),
+        run(trials=500),
+    ):
+        assert not np.array_equal(changed.output_counts, first.output_counts)
+    assert len(list(cache.glob("*.program"))) == 1
+
+
+def test_auto_compiles_only_when_it_pays_and_says_so(cache):
+    small = count_spikes(backend="auto")
+    assert small.attrs["backend"] == "numpy"
+    assert "compiling would take longer" in small.attrs["settings"]
+    large = eb.simulate(eb.IF(I=0.25), 400_000 * ms, record=[], spike_times=False)
+    assert (large.attrs["backend"], large.spike_count) == ("cpp", 100_000)
+
+
+def test_without_a_compiler(cache, monkeypatch, capsys):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    assert count_spikes(backend="auto").spike_count == 25
+    assert "Running on NumPy" in capsys.readouterr().err
+    with pytest.raises(BackendError, match="no-such-compiler, which was not found"):
+        count_spikes()
+
+
+def test_a_failed_compilation_is_reported_and_leaves_nothing(cache, monkeypatch):
+    monkeypatch.setenv("EVOLBRIAN_CXXFLAGS", "-Dfind_set=42")
+    with pytest.raises(BackendError, match=r"(?s)could not compile.*error"):
+        count_spikes()
+    assert {path.suffix for path in cache.iterdir()} <= {".lock"}
+
+
+def test_runs_at_once_share_one_build_and_a_damaged_one_is_replaced(cache):
+    runs = [start(COUNT) for _ in range(3)]
+    assert [run.communicate()[0] for run in runs] == ["25\n"] * 3
+    (program,) = cache.glob("*.program")
+    program.write_bytes(program.read_bytes()[:5000])
+    assert count_spikes().spike_count == 25
+
+
+def test_a_killed_build_leaves_the_cache_usable(cache):
+    run = start(COUNT)
+    compilers = wait_for(lambda: descendants(run, "program.cpp"))
+    run.kill()
+    run.communicate()
+    assert count_spikes().spike_count == 25
+    wait_for(lambda: have_ended(compilers))
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(cache):
+    cache.parent.write_text("a file, where the folder should be")
+    assert count_spikes().spike_count == 25
+
+
+def test_the_cache_drops_its_least_recently_used(cache, monkeypatch):
+    monkeypatch.setattr(builds, "MAX_CACHE_BYTES", 10_000_000)
+    (cache / "building-abandoned").mkdir(parents=True)
+    os.utime(cache / "building-abandoned", (0, 0))
+    for name, age in [("old", 200), ("recent", 100)]:
+        (cache / f"{name}.program").write_bytes(bytes(6_000_000))
+        os.utime(cache / f"{name}.program", (time.time() - age,) * 2)
+    count_spikes()
+    assert {"old", "recent", "building-abandoned"} & {path.stem for path in cache.iterdir()} == {
+        "recent"
+    }
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_stopping_a_run_leaves_no_process(stop):
+    run = start(
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "from evolbrian.cli.main import main; import sys\n"
+        "sys.argv[1:] = 'classify fashion-dense --data fashion-mnist --workers 2'.split()\n"
+        "sys.argv += ['--duration', '99999']\n"
+        "main()"
+    )
+    workers = wait_for(lambda: len(found := descendants(run, ".program") or []) == 2 and found)
+    run.send_signal(stop)
+    errors = run.communicate(timeout=20)[1]
+    wait_for(lambda: have_ended(workers), seconds=20)
+    if stop == signal.SIGINT:
+        assert (run.returncode, errors.strip()) == (130, "Stopped.")
+
+
+@pytest.mark.parametrize(
+    ("compiler", "flags"),
+    [("g++", "-march=haswell"), ("g++", "-march=x86-64 -U__SSE2__"), ("clang++", "")],
+)
+def test_other_processors_and_compilers_give_the_same_bits(compiler, flags, monkeypatch):
+    if not shutil.which(compiler) or (flags and os.uname().machine != "x86_64"):
+        pytest.skip(f"needs {compiler} on x86-64")
+    network, x = every_kind_of_layer(), np.random.default_rng(0).random((9, 3, 9, 11))
+
+    def run():
+        return eb.classify(network, (x, [0] * 9), "adap-evol", seed=1, backend="cpp").data
+
+    native = run()
+    monkeypatch.setenv("CXX", compiler)
+    monkeypatch.setenv("EVOLBRIAN_CXXFLAGS", flags)
+    assert run().equals(native)
