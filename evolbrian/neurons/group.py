@@ -1,9 +1,10 @@
 """A model as a Brian2 `NeuronGroup`."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Any
 
-from brian2 import BrianObject, Equations, NeuronGroup, Quantity, second
+from brian2 import BrianObject, Equations, NeuronGroup, Quantity, get_device, second
+from brian2.devices.device import all_devices
 from brian2.equations.equations import PARAMETER, SingleEquation
 
 from evolbrian.errors import ModelError, SettingError, check_integer, unknown_name
@@ -12,14 +13,22 @@ if TYPE_CHECKING:
     from evolbrian.neurons.neuron import Neuron
 
 
+def on_gpu() -> bool:
+    return bool(get_device() is all_devices.get("cuda_standalone"))
+
+
+def shareable(neuron: "Neuron", wanted: Iterable[str] | bool) -> set[str]:
+    """The parameters that a group run by Brian2's own templates stores only once."""
+    if on_gpu():  # brian2cuda's reset template can declare a shared variable twice
+        return set()
+    return neuron.single_valued if wanted is True else set(wanted or ())
+
+
 def declare_group(
-    neuron: "Neuron", n: int, *, shared: Iterable[str] | bool, **options: Any
+    neuron: "Neuron", n: int, *, shared: Collection[str], **options: Any
 ) -> NeuronGroup:
     """The group's structure, with no value assigned yet."""
-    if shared is True:
-        shared = [name for name, value in neuron.parameters.items() if not value.ndim]
-    shared_names = set(shared or ())
-    for name in shared_names - neuron.parameters.keys():
+    for name in set(shared) - neuron.parameters.keys():
         raise ModelError(unknown_name("parameter", name, neuron.parameters))
 
     equations = dict(neuron.equations)
@@ -30,7 +39,7 @@ def declare_group(
         equations[name] = SingleEquation(old.type, name, old.dim, old.var_type, old.expr, flags)
     for name, value in neuron.parameters.items():
         kind = equations[name].var_type if name in equations else "float"
-        flags = ["shared"] if name in shared_names else []
+        flags = ["shared"] if name in shared else []
         equations[name] = SingleEquation(PARAMETER, name, value.dim, kind, flags=flags)
 
     defaults: dict[str, Any] = {

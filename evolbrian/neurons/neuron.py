@@ -11,7 +11,7 @@ from brian2.utils.stringtools import get_identifiers
 
 from evolbrian.errors import ModelError, unknown_name
 from evolbrian.neurons.checks import check_model, equations_text, parse_equations
-from evolbrian.neurons.group import assign_values, declare_group
+from evolbrian.neurons.group import assign_values, declare_group, shareable
 from evolbrian.neurons.model_file import read_model_file
 from evolbrian.neurons.quantities import (
     as_quantity,
@@ -150,6 +150,11 @@ class Neuron:
             name for piece in pieces if isinstance(piece, str) for name in get_identifiers(piece)
         }
 
+    @property
+    def single_valued(self) -> set[str]:
+        """The parameters that have one value for all neurons."""
+        return {name for name, value in self.parameters.items() if not value.ndim}
+
     def dimensions(self, name: str) -> Any:
         """The physical dimensions of a variable, subexpression or parameter."""
         if name in self.parameters:
@@ -175,7 +180,7 @@ class Neuron:
         Parameters named in `shared` (True: all that have a single value) are stored once for
         the group, which is faster. `options` go to `NeuronGroup`.
         """
-        group = declare_group(self, n, shared=shared, **options)
+        group = declare_group(self, n, shared=shareable(self, shared), **options)
         assign_values(self, group)
         return group
 

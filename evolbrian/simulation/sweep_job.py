@@ -31,11 +31,10 @@ class SweepPlan(Plan):
 
     def add_objects(self, assembly: Assembly) -> None:
         batch = Batch(self, assembly)
-        shared = {name for name, value in self.neuron.parameters.items() if not value.ndim}
         group = declare_group(
             self.neuron,
             self.batch,
-            shared=shared - set(self.written),
+            shared=self.neuron.single_valued - set(self.written),
             clock=assembly.clock,
             name=GROUP,
         )

@@ -18,11 +18,11 @@ from brian2 import (
 from evolbrian.errors import ModelError, SettingError, check_choice, check_integer, unknown_name
 from evolbrian.networks import INPUT, Network
 from evolbrian.neurons import Evol
-from evolbrian.neurons.group import assign_values
+from evolbrian.neurons.group import assign_values, shareable
 from evolbrian.neurons.quantities import positive_setting
 from evolbrian.synapses.layer import SLOT, LayerPlan, Turn, choose_neurons, plan_layers
 from evolbrian.synapses.projection import Projection, weights_name
-from evolbrian.synapses.stock import check_synapse_count, stock_synapses
+from evolbrian.synapses.stock import check_synapse_count, prepare_for_standalone, stock_synapses
 from evolbrian.synapses.wiring import to_shape
 
 MAX_GROUP_SIZE = 2**31 - 2  # Brian2 numbers neurons with 32-bit integers
@@ -61,10 +61,11 @@ class Layers(BrianObject):
     def __iter__(self) -> Iterator[NeuronGroup]:
         return iter(self.groups.values())
 
-    def before_run(self, run_namespace: Any) -> None:
-        # The standalone devices look for Synapses only among a network's top-level objects.
-        if hasattr(device := get_device(), "synapses"):
-            device.synapses |= {item for item in self.synapses if isinstance(item, Synapses)}
+    def after_run(self) -> None:
+        if hasattr(device := get_device(), "synapses"):  # a standalone device, about to build
+            for item in self.synapses:
+                if isinstance(item, Synapses):
+                    prepare_for_standalone(item, device)
 
     def to_shape(self, layer: str, values: Any) -> np.ndarray:
         """Arrange one value a neuron, such as spike counts, as (trials, *the layer's shape)."""
@@ -135,11 +136,10 @@ def build(
     first_order = _order_after(layers.source)
     for number, (plan, layer) in enumerate(zip(plans, network.layers, strict=True)):
         model = plan.tiled(batch)
-        shared = {key for key, value in model.parameters.items() if not value.ndim} - {"I"}
         group = layers.groups[plan.name] = plan.declare(
             batch,
             first_order + number * Turn.NEXT_LAYER,
-            shared=shared,
+            shared=shareable(model, True) - {"I"},
             clock=layers.clock,
             name=f"{layers.name}_{number}",
         )

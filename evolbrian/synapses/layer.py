@@ -52,11 +52,10 @@ class LayerPlan:
 
     def declare(self, trials: int, order: int, **options: Any) -> NeuronGroup:
         """The group for `trials` copies of the layer, with no value assigned yet."""
-        shared = [name for name, value in self.neuron.parameters.items() if not value.ndim]
         group = declare_group(
             self.neuron,
             trials * int(np.prod(self.shape)),
-            shared=options.pop("shared", set(shared)) - {_INBOX},
+            shared=options.pop("shared", self.neuron.single_valued) - {_INBOX},
             **options,
         )
         turns = [

@@ -7,7 +7,7 @@ import numpy as np
 from brian2 import Group, get_device
 from brian2.codegen.runtime.numpy_rt import NumpyCodeObject
 from brian2.core.variables import Variables
-from brian2.devices.device import RuntimeDevice, all_devices
+from brian2.devices.device import RuntimeDevice
 from brian2.groups.group import CodeRunner
 
 
@@ -16,10 +16,6 @@ def _with_templates(base: Any, package: str) -> type:
     packages = tuple(dict.fromkeys([package, __package__]))
     templater = base.templater.derive(packages, templates_dir=("templates",) * len(packages))
     return type(f"Evolbrian{base.__name__}", (base,), {"templater": templater})
-
-
-def on_gpu() -> bool:
-    return bool(get_device() is all_devices.get("cuda_standalone"))
 
 
 class TemplateRunner(CodeRunner):

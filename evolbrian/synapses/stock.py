@@ -7,6 +7,7 @@ from brian2 import Group, NeuronGroup, Synapses
 
 from evolbrian.errors import SettingError
 from evolbrian.networks import Connection, Conv, Dense
+from evolbrian.neurons.group import on_gpu
 from evolbrian.neurons.quantities import unit_name
 from evolbrian.synapses.wiring import Wiring, neuron_numbers
 
@@ -95,3 +96,14 @@ def stock_synapses(
     if wiring.kind != "max":
         synapses.variables["w"].set_value(np.tile(weights.astype(float) * scale, len(trials)))
     return synapses
+
+
+def prepare_for_standalone(synapses: Synapses, device: Any) -> None:
+    # The device looks for Synapses only among a network's top-level objects.
+    device.synapses.add(synapses)
+    for pathway in synapses._pathways if on_gpu() else ():
+        # brian2cuda's template names the default clock, whichever clock the pathway has.
+        code = pathway.codeobj.code
+        code.cu_file = code.cu_file.replace(
+            "defaultclock.timestep", f"{pathway.clock.name}.timestep"
+        )
