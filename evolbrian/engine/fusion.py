@@ -13,6 +13,7 @@ from typing import Any
 from brian2 import Group, prefs
 from brian2.core.variables import ArrayVariable, Subexpression
 
+from evolbrian.neurons.quantities import parse_quantity
 from evolbrian.neurons.syntax import names_in, parse_expression, parse_statements
 
 _RANDOM = {"rand": "_uniform", "randn": "_normal", "poisson": "_keyed_poisson"}
@@ -108,11 +109,22 @@ class _Rewriter(ast.NodeTransformer):
         return ast.Call(ast.Name(function), arguments, [])
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        """Compilers may only rewrite pow() under -ffast-math, which would cost determinism."""
         self.generic_visit(node)
-        match node:
-            case ast.BinOp(op=ast.Pow(), right=ast.Constant(value=float(power) | int(power))) if (
-                power in range(2, 7)
-            ):
-                # Compilers may only expand pow() under -ffast-math, which would cost determinism.
-                return reduce(lambda a, b: ast.BinOp(a, ast.Mult(), b), [node.left] * int(power))
-        return node
+        if not isinstance(node.op, ast.Pow):
+            return node
+        base, exponent = (f"({ast.unparse(side)})" for side in (node.left, node.right))
+        if isinstance(node.left, ast.Call) and ast.unparse(node.left.func) == "_inline_exp":
+            # SymPy splits exponentials like this, which can overflow too.
+            return parse_expression(f"_inline_exp({exponent}*({ast.unparse(node.left.args[0])}))")
+        if names_in(node.right):
+            return node
+        power = float(parse_quantity(exponent))
+        if power == 0.5:
+            return parse_expression(f"sqrt{base}")
+        if power % 1:
+            return parse_expression(f"_inline_exp({power!r}*_inline_log{base})")
+        if not 1 <= abs(power) <= 6:
+            return node
+        product = reduce(lambda a, b: ast.BinOp(a, ast.Mult(), b), [node.left] * int(abs(power)))
+        return product if power > 0 else ast.BinOp(ast.Constant(1.0), ast.Div(), product)

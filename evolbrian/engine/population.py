@@ -49,12 +49,14 @@ def model_values(neuron: Neuron, group: str) -> dict[str, np.ndarray]:
     }
 
 
-def model_operations(neuron: Neuron) -> int:
+def model_operations(neuron: Neuron, more_code: str = "") -> int:
     """Roughly the arithmetic operations of one step of one neuron."""
-    code = " ".join([*(str(item.expr) for item in neuron.equations.values()), neuron.reset or ""])
+    equations = " ".join(str(item.expr) for item in neuron.equations.values())
+    code = f"{equations} {neuron.reset} {more_code}"
+    weights = {r"[-+*/]": 1, r"\w\(": 3, r"\b(xi|xi_\w+|randn?|poisson)\b": 25}
+    operations = sum(weight * len(re.findall(sign, code)) for sign, weight in weights.items())
     stages = {"rk2": 2, "heun": 2, "milstein": 2, "exponential_euler": 3, "rk4": 4}
-    operations = len(re.findall(r"[-+*/]", code)) + 4 * len(re.findall(r"\w\(", code))
-    return 10 + operations * stages.get(neuron.method or "", 1)
+    return (20 if neuron.refractory else 10) + operations * stages.get(neuron.method or "", 1)
 
 
 class Batch:

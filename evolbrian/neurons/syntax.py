@@ -6,7 +6,7 @@ import unicodedata
 
 from evolbrian.errors import ModelError
 
-MAX_CHARACTERS = 10_000
+MAX_CHARACTERS = 100_000
 MAX_EXPONENT = 1000
 
 _ARITHMETIC = (

@@ -25,7 +25,6 @@ from evolbrian.simulation.sweep_job import GROUP, SweepJob, SweepPlan, SweepResu
 from evolbrian.storage import PathLike
 
 MAX_CELLS = 50_000_000
-_WINDOW = 256
 _RESERVED = ("time", "repeat", "spike", "spike_count", "spike_times", "firing_rate")
 
 
@@ -113,8 +112,7 @@ def simulate(
         return SweepPlan(
             step,
             precision,
-            batch=_batch_size(chosen, cells, len(traced) + len(samples)),
-            window=_WINDOW,
+            *_batch_and_window(chosen, cells, len(traced) + len(samples)),
             neuron=_without_values(model),
             code=stimulated.code,
             start_code=stimulated.start_code,
@@ -123,7 +121,7 @@ def simulate(
             record=(*traced, *[SPIKES] * wants_times),
         )
 
-    operations = model_operations(model) + 8 * len(traced)
+    operations = model_operations(model, stimulated.code) + 8 * len(traced)
     plan = execution.choose(plan_for, Cost(operations / 30, operations), cells, steps)
     constants = {name: value for name, value in values.items() if name not in by_cell}
     traces = np.empty((len(traced), cells, len(sample_steps)), precision)
@@ -175,10 +173,13 @@ def simulate(
     return delivered(xr.Dataset(variables, coordinates, provenance(settings, execution)), execution)
 
 
-def _batch_size(backend: str, cells: int, windowed_arrays: int) -> int:
+def _batch_and_window(backend: str, cells: int, windowed_arrays: int) -> tuple[int, int]:
+    """Compiled backends have few sizes, so that most sweeps of a model share a build."""
+    if backend == "numpy":
+        return min(cells, 8192), 256
     if backend == "cuda":
-        return gpu_batch(1, trial_bytes=8 * _WINDOW * (windowed_arrays + 1))
-    return min(cells, 8192) if backend == "numpy" else 512
+        return gpu_batch(1, trial_bytes=8 * 256 * (windowed_arrays + 1)), 256
+    return (16, 8192) if cells <= 16 else (512, 256)
 
 
 def _without_values(model: Neuron) -> Neuron:

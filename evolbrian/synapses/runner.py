@@ -15,7 +15,15 @@ from brian2.groups.group import CodeRunner
 def _with_templates(base: Any, package: str) -> type:
     packages = tuple(dict.fromkeys([package, __package__]))
     templater = base.templater.derive(packages, templates_dir=("templates",) * len(packages))
-    return type(f"Evolbrian{base.__name__}", (base,), {"templater": templater})
+
+    class Generator(base.generator_class):
+        def translate_statement(self, statement: Any) -> Any:
+            # Brian2 would branch on every combination of flags, which hinders vectorisation.
+            statement.used_boolean_variables = None
+            return super().translate_statement(statement)
+
+    members = {"templater": templater, "generator_class": Generator}
+    return type(f"Evolbrian{base.__name__}", (base,), members)
 
 
 class TemplateRunner(CodeRunner):
