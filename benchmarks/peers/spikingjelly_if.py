@@ -24,7 +24,7 @@ def prepare(network: Network, batch: int, device: str) -> Callable[[np.ndarray],
         if kind != "pool":
             module.weight = nn.Parameter(torch.tensor(matrix))
         modules += [module, neuron.IFNode()]
-    model = nn.Sequential(*modules).to(device, memory_format=torch.channels_last).eval()
+    model = nn.Sequential(*modules).to(device).to(memory_format=torch.channels_last).eval()
     encoder = encoding.PoissonEncoder()
 
     def run(images: np.ndarray) -> np.ndarray:

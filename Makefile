@@ -1,0 +1,47 @@
+# Each target first sets up .venv with what it needs. PYTHON=/path/to/python picks the interpreter.
+BIN = .venv/bin
+INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PYTEST = $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+.PHONY: demo test test-cuda test-cuda-emulated test-slow lint benchmark
+
+demo: .venv/core
+	$(BIN)/python protocols/compare_neurons.py
+
+test: .venv/development
+	$(PYTEST)
+
+test-cuda: .venv/development
+	$(BIN)/python -m pytest -m cuda
+
+test-cuda-emulated: .venv/development
+	$(PYTEST) -m "cuda and not slow" --emulate-cuda
+
+test-slow: .venv/development
+	$(PYTEST) -m slow
+
+lint: .venv/development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+benchmark: .venv/development
+	$(INSTALL) jax spikingjelly torch
+	$(BIN)/python -m benchmarks.networks
+
+$(BIN)/python:
+	@for python in $(or $(PYTHON),python3.12 python3 python3.13 python3.14 python); do \
+	    if $$python -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null; then \
+	        exec $$python -m venv .venv; \
+	    fi; \
+	done; \
+	echo "evolbrian needs Python 3.12 or later. Install it, or name it: make PYTHON=/path/to/python" >&2; \
+	exit 1
+
+.venv/core: setup.cfg constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/development: setup.cfg constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[cluster,convert,cuda,dev,notebook]'
+	@touch $@ .venv/core
