@@ -24,6 +24,7 @@ with warnings.catch_warnings(action="ignore"):  # a notebook without widgets get
 
 _LOCAL_SHARD_SECONDS = 0.05
 _REMOTE_SHARD_SECONDS = 0.25
+_LONGEST_SHARD_SECONDS = 5.0
 _START_SECONDS = {"numpy": 2.0, "cpp": 0.005, "cuda": math.inf}  # what one more worker must save
 
 
@@ -114,7 +115,10 @@ class Execution:
         """Shards of equal size, as many for each worker, that are worth a round trip each."""
         workers = self.workers or 1
         worthwhile = _LOCAL_SHARD_SECONDS if self.executor is None else _REMOTE_SHARD_SECONDS
-        batches = max(1, int(worthwhile / (self._seconds_per_trial * batch)))
+        # Longer in a long run, which would otherwise keep a vast number of files.
+        per_worker = self._seconds_per_trial * len(trials) / workers
+        seconds = max(worthwhile, min(per_worker / 200, _LONGEST_SHARD_SECONDS))
+        batches = max(1, int(seconds / (self._seconds_per_trial * batch)))
         count = min(len(trials), math.ceil(len(trials) / (batches * batch) / workers) * workers)
         edges = [trials.start + len(trials) * part // count for part in range(count + 1)]
         return list(map(range, edges, edges[1:]))

@@ -60,7 +60,7 @@ class Job:
         advice = ' or dtype="float64"' if self.plan.dtype is np.float32 else ""
         return SimulationError(
             f"{what} stopped being finite by t = {step * self.plan.dt * second}. "
-            f"Check the parameters, or try a smaller dt, another method{advice}."
+            f"Check the parameters, or try a smaller dt or another method{advice}."
         )
 
 

@@ -203,6 +203,8 @@ class Batch:
 
 
 def _abstract_code(runner: CodeRunner, neuron: Neuron) -> str:
+    if (neuron.method or "").startswith("gsl"):
+        raise ModelError("GSL methods work only in a group of your own: choose one such as rk4.")
     with blaming(f"the integration of {neuron.name}"):
         try:
             runner.update_abstract_code(run_namespace={})

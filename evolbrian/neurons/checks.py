@@ -34,6 +34,12 @@ _FLAGS = {
 }
 # Brian2 accepts these as variables, but attributes of NeuronGroup then hide them.
 _GROUP_ATTRIBUTES = {"start", "stop", "order", "when", "name", "active", "clock", "spikes", "state"}
+_CPP_KEYWORDS = {
+    *("auto", "bool", "case", "catch", "char", "const", "default", "delete", "do", "double"),
+    *("enum", "explicit", "extern", "false", "float", "friend", "long", "new", "operator"),
+    *("private", "public", "register", "short", "signed", "static", "switch", "template"),
+    *("this", "throw", "true", "union", "unsigned", "using", "virtual", "void", "xor"),
+}
 _EQUATION = re.compile(r"=([^:]*):")
 _UNIT = re.compile(r":([^\n:]*?)(?:\([a-z ,-]+\))?[ \t]*$", re.MULTILINE)
 
@@ -91,6 +97,8 @@ def check_name(name: str) -> None:
             check(name)
     if name in _GROUP_ATTRIBUTES:
         raise ModelError(f"{name!r} is an attribute of every Brian2 group: rename the variable.")
+    if name in _CPP_KEYWORDS:
+        raise ModelError(f"{name!r} is a keyword of the generated C++: rename the variable.")
 
 
 def check_model(neuron: "Neuron") -> None:

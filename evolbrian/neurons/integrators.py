@@ -40,6 +40,8 @@ class Integrator(Neuron):
         self.reset_mode = check_choice("reset", reset, RESETS)
         # Without `t_ref` the refractory bookkeeping is left out: it would double the state.
         refractory = "t_ref" in given
+        if "refractory" in given:
+            raise ModelError("The refractory period of the built-in models is called t_ref.")
         # One division by ms for the whole drive makes a 1 ms Euler step add it without rounding.
         potential = f"dv/dt = ({drive})/ms : 1" + (" (unless refractory)" if refractory else "")
         super().__init__(

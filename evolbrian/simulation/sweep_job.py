@@ -73,21 +73,19 @@ class SweepJob(Job):
         return [name for name in self.plan.record if name != SPIKES]
 
     def run(self, program: Program, shard: SweepShard, tick: Tick) -> SweepResult:
-        batches = [
-            self._run_batch(program, shard, slice(first, first + self.plan.batch), tick)
-            for first in range(0, len(shard.repeats), self.plan.batch)
-        ]
-        traces, counts, spike_steps = zip(*batches, strict=True)
-        return SweepResult(
-            np.concatenate(traces, 1), np.concatenate(counts), np.concatenate(spike_steps)
-        )
+        cells, size = len(shard.repeats), self.plan.batch
+        samples = len(range(0, self.steps, self.record_every))
+        traces = np.empty((len(self.traced), cells, samples), self.plan.dtype)
+        parts = (slice(first, first + size) for first in range(0, cells, size))
+        spikes = [self._run_batch(program, shard, part, traces[:, part], tick) for part in parts]
+        return SweepResult(traces, *map(np.concatenate, zip(*spikes, strict=True)))
 
     def _run_batch(
-        self, program: Program, shard: SweepShard, part: slice, tick: Tick
-    ) -> SweepResult:
+        self, program: Program, shard: SweepShard, part: slice, traces: np.ndarray, tick: Tick
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Fill `traces`, and give the cells' spike counts and the steps of their spikes."""
         repeats = shard.repeats[part]
         cells, every = len(repeats), self.record_every
-        traces = np.empty((len(self.traced), cells, -(-self.steps // every)), self.plan.dtype)
         spikes = [np.zeros(0, np.int64)]
         program.execute(
             [
@@ -115,7 +113,7 @@ class SweepJob(Job):
         (counts,) = program.execute([Get(f"{GROUP}._count", 1, cells)])
         step, cell = np.divmod(np.concatenate(spikes), cells)
         by_cell = np.argsort(cell.astype(np.min_scalar_type(cells)), kind="stable")
-        return SweepResult(traces, counts[0], step[by_cell].astype(np.int32))
+        return (counts[0], step[by_cell].astype(np.int32))
 
     def _commands(self, first: int, steps: int, repeats: np.ndarray) -> list[Command]:
         commands: list[Command] = []

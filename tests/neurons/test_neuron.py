@@ -56,6 +56,7 @@ def test_arrays_give_each_neuron_its_own_value():
         ({"equations": LEAKY.replace("R*I", "R*I*9**9**9")}, "Only arithmetic"),
         ({"equations": LEAKY.replace("R*I", "__import__('os').getcwd()")}, "Only arithmetic"),
         ({"equations": LEAKY + "\nstart : 1"}, "'start' is an attribute"),
+        ({"equations": LEAKY + "\nswitch : 1"}, "'switch' is a keyword"),
         ({"threshold": "v"}, "must be a condition"),
         ({"threshold": "v > 1"}, "threshold"),
         ({"threshold": None}, "needs a threshold"),
