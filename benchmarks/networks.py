@@ -25,7 +25,7 @@ REPEATS = 3  # the fastest counts, for every contender
 
 
 def time_evolbrian(model: str, device: str, workers: int, trials: int) -> dict[str, Any]:
-    """`seconds.run`, which includes starting the workers and all measures over time."""
+    """`seconds.run`, which includes feeding the workers and all measures over time."""
     backend = "cuda" if device == "cuda" else "cpp"
     options: dict[str, Any] = {
         "rule": "released",

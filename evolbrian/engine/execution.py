@@ -5,6 +5,7 @@ import secrets
 import sys
 import time
 import warnings
+from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import cache
@@ -15,7 +16,7 @@ from evolbrian.engine.checkpoint import Checkpoint
 from evolbrian.engine.job import Cost, Job
 from evolbrian.engine.program import Plan
 from evolbrian.engine.remote import count_workers, run_remotely
-from evolbrian.engine.workers import ProgramPool, available_cores, run_locally
+from evolbrian.engine.workers import ProgramPool, as_completed, available_cores, local_workers
 from evolbrian.errors import check_integer
 from evolbrian.storage import PathLike
 
@@ -92,19 +93,25 @@ class Execution:
             ]
             workers = max(1, min(self.workers or 1, len(parts)))
 
+            def tick(done: int) -> None:
+                bar.update(done)
+
             started = time.perf_counter()
             if self.executor is None:
                 opener = program_opener(job.plan, self.backend, in_parallel=workers > 1)
-            built = time.perf_counter()
-            bar = stack.enter_context(self._bar(sum(map(len, parts)) * job.steps))
-            if self.executor is None:
-                results = run_locally(
-                    ProgramPool(job, opener), shard_of, parts, workers, bar.update
+                pool = ProgramPool(job, opener)
+                threads = stack.enter_context(local_workers(pool, workers))
+                results = as_completed(
+                    lambda part: threads.submit(lambda: pool.run(shard_of(part), tick)),
+                    deque(parts),
+                    2 * workers,
                 )
             else:
                 results = run_remotely(
-                    self.executor, job, self.backend, shard_of, parts, workers, bar.update
+                    self.executor, job, self.backend, shard_of, parts, workers, tick
                 )
+            built = time.perf_counter()
+            bar = stack.enter_context(self._bar(sum(map(len, parts)) * job.steps))
             for part, result in stack.enter_context(closing(results)):
                 collect(part, result)
                 if self.checkpoint:

@@ -6,6 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import closing, contextmanager
 from typing import Any
 
 from evolbrian.engine.job import Job, Tick
@@ -33,21 +34,23 @@ class ProgramPool:
                 raise CancelledError
             tick(done)
 
-        try:
-            program = self._idle.get_nowait()
-        except queue.Empty:
-            program = self._start()
+        while True:
+            try:
+                program = self._idle.get_nowait()
+                break
+            except queue.Empty:
+                self.add_program()
         result = self._job.run(program, shard, tick_unless_closed)
         self._idle.put(program)
         return result
 
-    def _start(self) -> Program:
+    def add_program(self) -> None:
         with self._lock:
             if self._is_closed:
                 raise CancelledError
             self._all.append(program := self._open_program())
         program.execute([Set(*constant) for constant in self._job.constants.items()])
-        return program
+        self._idle.put(program)
 
     def close(self) -> None:
         with self._lock:
@@ -58,7 +61,7 @@ class ProgramPool:
 
 def as_completed(
     submit: Callable[[range], Future[Any]], waiting: deque[range], in_flight: int
-) -> Iterator[tuple[range, Any]]:
+) -> Generator[tuple[range, Any]]:
     """Each shard with its result. Few are in flight, so memory does not grow with their number."""
     running: dict[Future[Any], range] = {}
     try:
@@ -73,20 +76,10 @@ def as_completed(
             future.cancel()
 
 
-def run_locally(
-    pool: ProgramPool,
-    shard_of: Callable[[range], Any],
-    parts: list[range],
-    workers: int,
-    tick: Tick,
-) -> Generator[tuple[range, Any]]:
-    """Threads only feed the programs, which do the work in processes of their own."""
-    with ThreadPoolExecutor(workers, thread_name_prefix="evolbrian") as threads:
-        try:
-            yield from as_completed(
-                lambda part: threads.submit(lambda: pool.run(shard_of(part), tick)),
-                deque(parts),
-                2 * workers,
-            )
-        finally:
-            pool.close()
+@contextmanager
+def local_workers(pool: ProgramPool, workers: int) -> Iterator[ThreadPoolExecutor]:
+    """Threads, each with a started program. They only feed the programs, which do the work."""
+    with ThreadPoolExecutor(workers, thread_name_prefix="evolbrian") as threads, closing(pool):
+        for started in [threads.submit(pool.add_program) for _ in range(workers)]:
+            started.result()
+        yield threads
