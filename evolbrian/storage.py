@@ -18,6 +18,8 @@ FORMAT_VERSION = 1
 HEADER_KEY = "evolbrian"
 MAX_BYTES = 16 * 2**30
 
+_DAMAGE = (OSError, EOFError, ValueError, RuntimeError, MemoryError, zipfile.BadZipFile, zlib.error)
+
 type PathLike = str | os.PathLike[str]
 
 
@@ -60,7 +62,7 @@ def read_arrays(path: PathLike) -> dict[str, np.ndarray]:
             }
     except DataError:
         raise
-    except (OSError, EOFError, ValueError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+    except _DAMAGE as error:
         raise DataError(f"Cannot read {path} as an .npz file: {error}") from error
 
 

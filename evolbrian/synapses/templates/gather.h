@@ -64,13 +64,7 @@ template <typename G> struct Patch {
     __device__ int channel(int k) const { return group * depth + (G::channels_last ? k % depth : k / taps); }
     __device__ int tap(int k) const { return G::channels_last ? k / depth : k % taps; }
 
-    // The neuron, or -1 in the padding.
-    __device__ int source(int k) const {
-        const int row = G::Rows::source(position / G::Columns::out, tap(k) / G::Columns::taps);
-        const int column = G::Columns::source(position % G::Columns::out, tap(k) % G::Columns::taps);
-        const bool inside = row >= 0 && row < G::Rows::in && column >= 0 && column < G::Columns::in;
-        return inside ? G::neuron(channel(k), row, column) : -1;
-    }
+    __device__ int source(int k) const { return G::seen(position, tap(k), channel(k)); }
     __device__ bool has_fired(const char* fired, int k) const { return source(k) >= 0 && fired[source(k)]; }
 
     // Where its weights start. Kernel columns are stored reversed.

@@ -45,7 +45,11 @@ struct Geometry {
     static const int places = Rows::in * Columns::in, inputs = places * Channels;
     static const int outputs = Rows::out * Columns::out * Filters;
 
-    static EVOLBRIAN_FUNCTION int neuron(int channel, int row, int column) {
+    // The input neuron under a tap of the window at an output position, or -1 in the padding.
+    static EVOLBRIAN_FUNCTION int seen(int position, int tap, int channel) {
+        const int row = Rows::source(position / Columns::out, tap / Columns::taps);
+        const int column = Columns::source(position % Columns::out, tap % Columns::taps);
+        if (row < 0 || row >= Rows::in || column < 0 || column >= Columns::in) return -1;
         const int place = row * Columns::in + column;
         return ChannelsLast ? place * Channels + channel : channel * places + place;
     }

@@ -101,9 +101,37 @@ void average_pool(const int32_t* spikes, int count, const T* weights, T* target)
         each_pool<G>(spikes[k], [=](unsigned neuron, unsigned position) { target[neuron] += weights[position]; });
 }
 
+// Finds the highest count of every window of one trial anew, a vector of channels at a time.
+template <typename G, typename T>
+void scan_windows(const T* weights, T* target, const int32_t* counts, int32_t* leaders) {
+    for (int position = 0; position < G::outputs / G::channels; position++) {
+        int32_t highest[G::channels] = {};
+        for (int tap = 0; tap < G::Rows::taps * G::Columns::taps; tap++) {
+            const int source = G::seen(position, tap, 0);
+            if (source < 0) continue;
+            for (int k = 0; k < G::channels; k++) highest[k] = std::max(highest[k], counts[source + k]);
+        }
+        const T weight = weights[position];
+        for (int k = 0; k < G::channels; k++) {
+            target[k] += highest[k] > leaders[k] ? weight : 0;
+            leaders[k] = highest[k];
+        }
+        target += G::channels;
+        leaders += G::channels;
+    }
+}
+
 // Passes on a spike when it raises the highest count in a window.
 template <typename G, typename T>
 void max_pool(const int32_t* spikes, int count, const T* weights, T* target, int32_t* counts, int32_t* leaders) {
+    const size_t trials = count ? spikes[count - 1] / G::inputs + 1 : 0, lanes = G::channels < 16 ? G::channels : 16;
+    // Following one spike costs about as much as 16 vector operations of a scan.
+    if (G::channels_last && 16 * lanes * count > trials * G::outputs * G::Rows::taps * G::Columns::taps) {
+        for (int k = 0; k < count; k++) counts[spikes[k]]++;
+        for (size_t trial = 0; trial < trials; trial++)
+            scan_windows<G>(weights, target + trial * G::outputs, counts + trial * G::inputs, leaders + trial * G::outputs);
+        return;
+    }
     for (int k = 0; k < count; k++) {
         const int32_t own = ++counts[spikes[k]];
         each_pool<G>(spikes[k], [=](unsigned neuron, unsigned position) {
