@@ -1,8 +1,13 @@
 """Neuron models by the names that the command line uses."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from evolbrian.errors import SettingError, unknown_name
+from evolbrian.neurons.bifurcation import BifurcationNeuron
+from evolbrian.neurons.cluster import BifurcationCluster
+from evolbrian.neurons.eigen_lif import EigenLIF
 from evolbrian.neurons.evol import AdapEvol, Evol, SelfEvolving
 from evolbrian.neurons.integrators import IF, LIF
 from evolbrian.neurons.neuron import Neuron
@@ -13,6 +18,14 @@ BUILT_IN: dict[str, type[IF | LIF | Evol | AdapEvol]] = {
     "lif": LIF,
     "evol": Evol,
     "adap-evol": AdapEvol,
+}
+MODEL_FOLDER = Path(__file__).with_name("models")
+#: Models that take neither a rule nor a choice of reset.
+OTHERS: dict[str, Callable[[], Neuron]] = {
+    "eigen-lif": EigenLIF,
+    "bsnn-cluster": BifurcationCluster,
+    "bsnn": BifurcationNeuron,
+    **{file.stem: partial(Neuron.from_file, file) for file in sorted(MODEL_FOLDER.glob("*.toml"))},
 }
 
 
@@ -33,6 +46,9 @@ def find_neuron(
         return neuron
     if not isinstance(neuron, str | Path):
         raise SettingError(f"Expected a neuron model such as Evol(), not {neuron!r}.")
+    if isinstance(neuron, str) and neuron.lower() in OTHERS:
+        return OTHERS[neuron.lower()]()
     if Path(neuron).suffix or Path(neuron).exists():
         return Neuron.from_file(neuron)
-    raise SettingError(f"{unknown_name('neuron', neuron, BUILT_IN)} Or give a TOML model file.")
+    names = [*BUILT_IN, *OTHERS]
+    raise SettingError(f"{unknown_name('neuron', neuron, names)} Or give a TOML model file.")
