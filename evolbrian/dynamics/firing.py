@@ -1,0 +1,47 @@
+"""Rates and regimes from spike times."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+REGIMES = ("silent", "transient", "tonic", "irregular", "bursting")
+_TONIC_SPREAD = 1.15
+_BURST_RATIO = 3.0
+
+
+class Firing(NamedTuple):
+    rate: np.ndarray  # in Hz
+    regime: np.ndarray  # an index into REGIMES
+
+
+def measure_firing(spike_times: np.ndarray, start: float, stop: float, dt: float) -> Firing:
+    """Describe the firing from `start` on. The last axis holds the spikes, padded with NaN."""
+    late = np.where(spike_times >= start, spike_times, np.nan)
+    count = np.isfinite(late).sum(axis=-1)
+    intervals = np.diff(late, axis=-1)
+    longest = np.fmax.reduce(intervals, axis=-1, initial=0)
+    shortest = np.fmin.reduce(intervals, axis=-1, initial=np.inf)
+    first = np.fmin.reduce(late, axis=-1, initial=stop)
+    last = np.fmax.reduce(late, axis=-1, initial=start)
+    ever = np.isfinite(spike_times).sum(axis=-1)
+
+    # Firing goes on if the silence at the end is no longer than those that came before.
+    pauses = np.fmax.reduce(np.diff(spike_times, axis=-1), axis=-1, initial=0)
+    goes_on = (count > 0) & (stop - last <= 1.5 * pauses + dt)
+    fills_window = (count > 1) & (np.maximum(first - start, stop - last) <= 1.5 * longest + dt)
+    # Intervals resolve a rate far more finely than a count does.
+    with np.errstate(all="ignore"):
+        rate = np.where(fills_window, (count - 1) / (last - first), count / (stop - start))
+        rate = np.where(goes_on & (count == 1), 1 / pauses, rate)
+    longest = np.where(fills_window, longest, pauses)
+    regime = np.select(
+        [
+            ever == 0,
+            ~goes_on,
+            longest <= _TONIC_SPREAD * shortest + 1.5 * dt,
+            longest < _BURST_RATIO * shortest,
+        ],
+        range(4),
+        default=4,
+    )
+    return Firing(rate, regime)

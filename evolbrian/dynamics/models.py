@@ -1,0 +1,126 @@
+"""Take a model in any of the forms that Brian2 users have it."""
+
+import inspect
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from brian2 import DEFAULT_CONSTANTS, DEFAULT_FUNCTIONS, Equations, NeuronGroup, Quantity, Subgroup
+from brian2.core.namespace import DEFAULT_UNITS
+from brian2.equations.equations import DIFFERENTIAL_EQUATION, SingleEquation
+from brian2.utils.stringtools import get_identifiers
+
+from evolbrian.errors import ModelError
+from evolbrian.neurons import Neuron, find_neuron
+from evolbrian.neurons.checks import equations_text, parse_equations
+from evolbrian.neurons.model_file import read_model_file
+from evolbrian.storage import PathLike
+
+type Model = Neuron | Equations | NeuronGroup | Subgroup | PathLike
+type Values = Mapping[str, Any]
+
+_SUPPLIED = {*DEFAULT_FUNCTIONS, *DEFAULT_CONSTANTS, *DEFAULT_UNITS, "t", "dt", "i", "N"}
+_SUPPLIED |= {"lastspike", "not_refractory"}
+
+
+def as_neuron(
+    model: Model, parameters: Values | None = None, varied: Values | None = None
+) -> Neuron:
+    """One neuron with `parameters` applied. `varied` fills in those that an analysis will set."""
+    given, varied = dict(parameters or {}), dict(varied or {})
+    if isinstance(model, NeuronGroup | Subgroup):
+        neuron = _from_brian(_group_arguments(model, given | varied), given, varied)
+    elif isinstance(model, Equations) or (isinstance(model, str) and re.search(r"/dt\s*=", model)):
+        neuron = _from_brian({"equations": parse_equations(model)}, given, varied)
+    elif isinstance(model, str | Path) and Path(model).suffix:
+        arguments = read_model_file(model)
+        try:
+            neuron = _define(arguments)
+        except ModelError as error:
+            raise ModelError(f"{model}: {error}") from None
+    else:
+        neuron = find_neuron(model)
+    neuron = neuron.with_parameters(**given)
+    for name, value in (neuron.parameters | neuron.initial).items():
+        if np.ndim(value) and name not in varied:
+            raise ModelError(f"{name} holds an array, but the analysis is of one neuron.")
+    return neuron
+
+
+def _define(arguments: dict[str, Any]) -> Neuron:
+    """A model with no unit at all, not even for time, is taken to count time in ms."""
+    try:
+        return Neuron(**arguments)
+    except ModelError as error:
+        text = equations_text(parse_equations(arguments["equations"]))
+        timed = re.sub(r"(?m)^(d\w+/dt = )(.*)( : 1)", r"\1(\2)/ms\3", text)
+        name = f"{arguments.get('name', 'Neuron')} (time in ms)"
+        try:
+            neuron = Neuron(**arguments | {"equations": timed, "name": name})
+        except ModelError as second_error:
+            raise (second_error if "Unknown name" in str(second_error) else error) from None
+        names = [*neuron.equations, *neuron.parameters]
+        if not all(neuron.dimensions(name).is_dimensionless for name in names):
+            raise error from None
+        return neuron
+
+
+def _from_brian(arguments: dict[str, Any], given: Values, varied: Values) -> Neuron:
+    """Brian2's objects leave their constants to a namespace, or to the caller's variables."""
+    equations = arguments["equations"]
+    codes = [arguments.get(key) for key in ("threshold", "reset", "refractory")]
+    used = equations.identifiers.union(*(get_identifiers(c) for c in codes if isinstance(c, str)))
+    assigned = set(re.findall(r"(?m)(?:^|;)\s*(\w+)\s*=(?!=)", arguments.get("reset") or ""))
+    external = used - equations.names - equations.stochastic_variables - assigned - _SUPPLIED
+    namespace = {**_callers_variables(), **varied, **arguments.pop("namespace", {}), **given}
+    values = {name: namespace[name] for name in sorted(external) if name in namespace}
+    for name, value in values.items():
+        if callable(value):
+            raise ModelError(
+                f"{name} is a {type(value).__name__}, which cannot be analysed. Write it out as "
+                "a subexpression, or replace it by a parameter."
+            )
+    return _define(arguments | {"parameters": arguments.get("parameters", {}) | values})
+
+
+def _callers_variables() -> dict[str, Any]:
+    frame = inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").startswith("evolbrian."):
+        frame = frame.f_back
+    return {**frame.f_globals, **frame.f_locals} if frame else {}
+
+
+def _group_arguments(cells: NeuronGroup | Subgroup, overridden: Values) -> dict[str, Any]:
+    group = cells.source if isinstance(cells, Subgroup) else cells
+    equations, values = [], {}
+    for name, old in group.user_equations.items():
+        flags = [flag for flag in old.flags if flag != "linked"]
+        equations.append(SingleEquation(old.type, name, old.dim, old.var_type, old.expr, flags))
+        if old.expr is not None and old.type != DIFFERENTIAL_EQUATION:
+            continue
+        try:
+            column = np.ravel(cells.state(name, use_units=False)[:]).astype(float)
+        except NotImplementedError:
+            raise ModelError(
+                f"The standalone device does not know {name} before the run. Pass the group's "
+                "equations instead, with parameters={...}."
+            ) from None
+        if old.expr is None and name not in overridden and np.ptp(column):
+            raise ModelError(
+                f"The neurons of {group.name} differ in {name}. Choose one, as in group[0]."
+            )
+        values[name] = Quantity(column[0], dim=old.dim)
+    method = group.state_updater.method_choice
+    return {
+        "equations": Equations(equations),
+        "threshold": group.events.get("spike"),
+        "reset": group.event_codes.get("spike"),
+        "refractory": group._refractory,
+        "parameters": values,
+        "namespace": group.namespace,
+        "method": method if isinstance(method, str) else None,
+        "dt": group.clock.dt,
+        "name": group.name,
+    }

@@ -1,0 +1,154 @@
+"""`continuation`: the bifurcation diagram of a model in one parameter."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from brian2 import Hz
+
+from evolbrian.dynamics.branches import (
+    MAX_BRANCHES,
+    EquilibriumTracer,
+    Event,
+    Traced,
+    trace_branches,
+)
+from evolbrian.dynamics.diagram import BifurcationDiagram, BifurcationPoint, Branch
+from evolbrian.dynamics.hopf import criticality, first_lyapunov
+from evolbrian.dynamics.models import Model, Values, as_neuron
+from evolbrian.dynamics.system import System
+from evolbrian.dynamics.tracing import STALLED, UNBOUNDED, Curve
+from evolbrian.dynamics.units import Axis, Span, axis_of, named_state, si_span, si_spans, state_axes
+from evolbrian.errors import SettingError
+from evolbrian.neurons import Neuron
+
+
+def continuation(
+    model: Model,
+    parameter: str,
+    low: Any,
+    high: Any,
+    *,
+    parameters: Values | None = None,
+    ranges: Values | None = None,
+    frozen: Iterable[str] = (),
+    time: Any = None,
+) -> BifurcationDiagram:
+    """Follow every branch of equilibria, and locate its folds, Hopf points and branch points.
+
+    Args:
+        model: A `Neuron`, a name, a model file, Brian2 `Equations` or a `NeuronGroup`.
+        parameter: What to vary. A state variable is frozen, as in a fast-slow analysis.
+        low, high: Its range, with its unit.
+        parameters: Values that replace or complete the model's.
+        ranges: `(low, high)` by state variable, to keep to a part of the state space.
+        frozen: State variables to hold at their initial values.
+        time: The moment at which to freeze a model that depends on `t`.
+    """
+    neuron = as_neuron(model, parameters, {parameter: high})
+    span = si_span(neuron, parameter, (low, high))
+    system = system_varying(neuron, [parameter], frozen, time)
+    traced = trace_branches(system, parameter, span, si_spans(neuron, ranges), {})
+    return as_diagram(system, axis_of(neuron, parameter, span), span, traced)
+
+
+def system_varying(neuron: Neuron, varied: list[str], frozen: Iterable[str], time: Any) -> System:
+    held = [frozen] if isinstance(frozen, str) else list(frozen)
+    system = System(neuron, [*held, *(name for name in varied if name in neuron.states)], time)
+    for name in varied:
+        if not system.uses(name):
+            raise SettingError(
+                f"{name} is not in the differential equations, so it moves no equilibrium. "
+                "To see its effect on spiking, use a simulated diagram such as fi_curve."
+            )
+    return system
+
+
+def as_diagram(system: System, parameter: Axis, span: Span, traced: Traced) -> BifurcationDiagram:
+    tracer = traced.tracer
+    variables = state_axes(system, [curve.ys for curve in traced.curves])
+    branches, points, notes = [], [], list(system.notes)
+    if tracer is None:
+        notes.append("No equilibrium was found in this range.")
+    else:
+        for curve in traced.curves:
+            eigenvalues = np.array([node.eigenvalues for node in curve.nodes])
+            branches.append(
+                Branch(
+                    parameter.quantity(curve.ys[:, -1]),
+                    named_state(variables, curve.ys),
+                    eigenvalues * Hz,
+                    is_stable(eigenvalues),
+                    system.attainable(*tracer.split(curve.ys)),
+                )
+            )
+        for event in sorted(traced.events, key=lambda event: event.node.y[-1]):
+            if event.type != "corner":
+                points.append(_point(tracer, event, parameter, variables))
+            if event.source:
+                what = "The stability jumps" if event.type == "corner" else "A fold lies"
+                place = f"{parameter.name} = {parameter.text(event.node.y[-1])}"
+                notes.append(f"{what} at {place}, where {event.source} is not smooth.")
+    problems = list(early_ends(tracer, traced.curves, [parameter])) if tracer else []
+    notes += [text for text, _ in problems]
+    if traced.lost:
+        cause = f" The limit is {MAX_BRANCHES} branches: narrow the ranges of the variables."
+        notes.append(
+            f"{len(traced.lost)} equilibria, the first at {parameter.name} = "
+            f"{parameter.text(traced.lost[0][-1])}, could not be continued and are left out."
+            + (cause if len(branches) == MAX_BRANCHES else "")
+        )
+    converged = not traced.lost and not any(failed for _, failed in problems)
+    name, notes = system.neuron.name, list(dict.fromkeys(notes))
+    return BifurcationDiagram(name, parameter, span, variables, branches, points, notes, converged)
+
+
+def early_ends(
+    tracer: EquilibriumTracer, curves: list[Curve], parameters: list[Axis]
+) -> Iterator[tuple[str, bool]]:
+    """A sentence for each curve that stops inside the range, and whether that is a failure."""
+    sources, sides = tracer.system.switches
+    for curve in curves:
+        for node, end, outward in zip(
+            (curve.nodes[0], curve.nodes[-1]), curve.ends, (-1, 1), strict=True
+        ):
+            values = node.y[tracer.state_count :]
+            place = ", ".join(
+                f"{axis.name} = {axis.text(value, 5)}"
+                for axis, value in zip(parameters, values, strict=True)
+            )
+            if end == UNBOUNDED:
+                yield f"A branch runs to infinity near {place}.", False
+            elif end == STALLED:
+                beyond = sides(*tracer.split(node.y + outward * 1e-6 * node.tangent))
+                jumps = np.flatnonzero(beyond != node.sides)
+                if len(jumps):
+                    yield f"A branch ends at {place}, where {sources[jumps[0]]} jumps.", False
+                else:
+                    yield f"The continuation did not converge past {place}.", True
+
+
+def is_stable(eigenvalues: np.ndarray) -> np.ndarray:
+    return (eigenvalues.real < -1e-11 * np.abs(eigenvalues)).all(axis=-1)
+
+
+def _point(
+    tracer: EquilibriumTracer, event: Event, parameter: Axis, variables: dict[str, Axis]
+) -> BifurcationPoint:
+    y = event.node.y
+    state, changes = tracer.split(y)
+    hopf: dict[str, Any] = {}
+    if event.type == "hopf":
+        sizes = tracer.weights(y)[: len(state)]
+        coefficient = first_lyapunov(tracer.system, state, changes, sizes, event.frequency)
+        hopf["criticality"] = criticality(coefficient)
+        hopf["frequency"] = event.frequency / (2 * np.pi) * Hz
+    is_rounding = abs(y[-1]) < 1e-10 * tracer.floors[-1]
+    return BifurcationPoint(
+        event.type,
+        parameter.quantity(0.0 if is_rounding else y[-1]),
+        named_state(variables, y),
+        event.node.eigenvalues * Hz,
+        bool(tracer.system.attainable(state, changes)),
+        **hopf,
+    )

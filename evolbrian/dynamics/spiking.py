@@ -1,0 +1,231 @@
+"""Diagrams of spiking and oscillation, each from one batched run of `simulate`.
+
+They take a model and `parameters` as `continuation` does, measure after `transient` (by default
+the first half of `duration`), and pass further options such as `dt` or `seed` to `simulate`.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from brian2 import Hz, second
+
+from evolbrian.dynamics.firing import REGIMES, Firing, measure_firing
+from evolbrian.dynamics.models import Model, Values, as_neuron
+from evolbrian.dynamics.spiking_results import Curves, Envelope, RegimeMap, Scatter, SetPoint
+from evolbrian.dynamics.units import Axis, axis_of, check_known
+from evolbrian.errors import ModelError, SettingError, check_choice
+from evolbrian.neurons import Neuron
+from evolbrian.neurons.driving import base_name, driven, extended
+from evolbrian.neurons.quantities import as_quantity, positive_setting
+from evolbrian.simulation import simulate
+from evolbrian.simulation.results import labelled
+
+_ORIGIN = "approach_origin"
+_SETTLED = 0.01
+
+
+@dataclass
+class Run:
+    """A sweep that has been simulated."""
+
+    neuron: Neuron
+    axes: list[Axis]
+    result: xr.Dataset
+    start: float  # of the measurement, in seconds
+    stop: float
+
+    @property
+    def dt(self) -> float:
+        return json.loads(self.result.attrs["settings"])["dt_ms"] / 1e3
+
+    def firing(self) -> Firing:
+        return measure_firing(self.result["spike_times"].values, self.start, self.stop, self.dt)
+
+    def late(self, variable: str) -> np.ndarray:
+        trace = self.result.get(f"{variable}_trace", self.result[variable])
+        return trace.values[..., np.searchsorted(trace["time"].values, self.start) :]
+
+    def data(self, **variables: tuple[np.ndarray, Any]) -> xr.Dataset:
+        """Values with their dimensions, on the axes of the sweep and perhaps one of spikes."""
+        swept = [
+            name for name in ("direction", *(a.name for a in self.axes)) if name in self.result.dims
+        ]
+        labelled_variables = {
+            name: labelled((*swept, "spike")[: values.ndim], values, dimensions)
+            for name, (values, dimensions) in variables.items()
+        }
+        coordinates = {name: self.result[name].variable for name in swept}
+        return xr.Dataset(labelled_variables, coordinates, self.result.attrs)
+
+
+def fi_curve(
+    model: Model, parameter: str, values: Any, *, hysteresis: bool = True, **options: Any
+) -> Curves:
+    """The firing rate against a parameter.
+
+    With `hysteresis`, each value is approached once from the lowest and once from the highest,
+    along the axis `direction`. Without, the parameter is switched on at the start.
+    """
+    run = _run(model, {parameter: values}, hysteresis=hysteresis, **options)
+    return Curves(run.neuron.name, run.axes, run.data(rate=(run.firing().rate, Hz.dim)))
+
+
+def envelope(
+    model: Model,
+    parameter: str,
+    values: Any,
+    variable: str | None = None,
+    *,
+    hysteresis: bool = True,
+    **options: Any,
+) -> Envelope:
+    """The lowest and highest value of a variable, by default the first, against a parameter."""
+    run = _run(model, {parameter: values}, [variable], False, hysteresis=hysteresis, **options)
+    name = variable or run.neuron.states[0]
+    late, dimensions = run.late(name), run.neuron.dimensions(name)
+    data = run.data(low=(late.min(axis=-1), dimensions), high=(late.max(axis=-1), dimensions))
+    return Envelope(run.neuron.name, [*run.axes, axis_of(run.neuron, name, data["high"])], data)
+
+
+def interval_diagram(model: Model, parameter: str, values: Any, **options: Any) -> Scatter:
+    """Every interspike interval against a parameter, which shows period doubling and bursts."""
+    run = _run(model, {parameter: values}, **options)
+    times = run.result["spike_times"].values
+    intervals = _packed(np.diff(np.where(times >= run.start, times, np.nan)))
+    shown = Axis("interspike interval", "ms", 1e-3, second.dim)
+    return Scatter(run.neuron.name, [*run.axes, shown], run.data(interval=(intervals, second.dim)))
+
+
+def reset_diagram(
+    model: Model, parameter: str, values: Any, variable: str, **options: Any
+) -> Scatter:
+    """The value of a variable just after each reset, against a parameter."""
+    if "record_dt" in options:
+        raise SettingError("reset_diagram needs every step, so it takes no record_dt.")
+    run = _run(model, {parameter: values}, [variable], **options)
+    late, first = run.late(variable), np.searchsorted(run.result["time"].values, run.start)
+    steps = np.rint(run.result["spike_times"].values / run.dt) + 1 - first
+    is_recorded = (steps > 0) & (steps < late.shape[-1])
+    after = np.take_along_axis(late, np.where(is_recorded, steps, 0).astype(int), axis=-1)
+    after = _packed(np.where(is_recorded, after, np.nan))
+    shown = axis_of(run.neuron, variable, after)._replace(name=f"{variable} after the reset")
+    return Scatter(run.neuron.name, [*run.axes, shown], run.data(value=(after, shown.dimensions)))
+
+
+def regime_map(model: Model, sweep: Values, **options: Any) -> RegimeMap:
+    """The rate and the firing regime for every pair of values, as in `{"I": ..., "a": ...}`."""
+    if not isinstance(sweep, Mapping) or len(sweep) != 2:
+        raise SettingError('Give the values of two parameters, as in {"I": [...], "a": [...]}.')
+    run = _run(model, sweep, **options)
+    firing = run.firing()
+    data = run.data(rate=(firing.rate, Hz.dim))
+    data["regime"] = (data["rate"].dims, np.array(REGIMES)[firing.regime])
+    return RegimeMap(run.neuron.name, run.axes, data)
+
+
+def set_point(
+    model: Model,
+    parameter: str,
+    values: Any,
+    variable: str = "E",
+    *,
+    duration: Any = 120 * second,
+    **options: Any,
+) -> SetPoint:
+    """Where homeostasis takes a slow variable and the rate. A run that still drifts gives NaN."""
+    run = _run(model, {parameter: values}, [variable], duration=duration, **options)
+    mean = late_mean(run.late(variable))
+    settled, shown = np.isfinite(mean), axis_of(run.neuron, variable, mean)
+    data = run.data(
+        value=(mean, shown.dimensions),
+        rate=(np.where(settled, run.firing().rate, np.nan), Hz.dim),
+    )
+    data["settled"] = (parameter, settled)
+    return SetPoint(run.neuron.name, [*run.axes, shown], data)
+
+
+def late_mean(traces: np.ndarray) -> np.ndarray:
+    """The mean of the second half of each trace, or NaN if that of the first half differs."""
+    earlier, later = (half.mean(axis=-1) for half in np.array_split(traces, 2, axis=-1))
+    return np.where(np.abs(later - earlier) <= _SETTLED * np.abs(later), later, np.nan)
+
+
+def counting_spikes(neuron: Neuron, threshold: str | None = None) -> Neuron:
+    """The model with one spike for each crossing of its threshold, or of the given one."""
+    if threshold is not None and neuron.reset:
+        raise SettingError(f"{neuron.name} resets at its own threshold, so it takes no other.")
+    if threshold is None and (neuron.reset or neuron.refractory or not neuron.threshold):
+        return neuron
+    condition = threshold or neuron.threshold
+    counting = Neuron(**neuron.arguments() | {"threshold": condition, "refractory": condition})
+    counting.written_units = neuron.written_units
+    return counting
+
+
+def _run(
+    model: Model,
+    sweep: Values,
+    record: Any = (),
+    needs_spikes: bool = True,
+    *,
+    duration: Any = 1 * second,
+    transient: Any = None,
+    hysteresis: bool = False,
+    threshold: str | None = None,
+    parameters: Values | None = None,
+    **options: Any,
+) -> Run:
+    swept = {n: as_quantity(n, v, error=SettingError).reshape(-1) for n, v in sweep.items()}
+    for name, values in swept.items():
+        if not values.size:
+            raise SettingError(f"Give one or more values of {name}.")
+    neuron = as_neuron(model, parameters, {name: values[-1] for name, values in swept.items()})
+    for name in swept:
+        check_known(neuron, name)
+        neuron.with_parameters(**{name: swept[name]})  # refuses values outside the model's domain
+    simulated = counting_spikes(neuron, threshold)
+    if needs_spikes and simulated.threshold is None:
+        raise ModelError(f"{neuron.name} has no threshold. Give one, as in threshold='v > 0*mV'.")
+    record = [check_choice("variable", n or neuron.states[0], neuron.equations) for n in record]
+    stop = positive_setting("duration", duration, second)
+    start = (
+        stop / 2
+        if transient is None
+        else float(as_quantity("transient", transient, second.dim, SettingError))
+    )
+    if not 0 <= start < stop or (hysteresis and not start):
+        raise SettingError("transient must be a part of the duration.")
+    options |= {"record": record, "spike_times": needs_spikes}
+    if hysteresis:
+        result = _from_both_ends(simulated, swept, stop, start, options)
+    else:
+        result = simulate(simulated, stop * second, sweep=swept, **options)
+    return Run(neuron, [axis_of(neuron, n, v) for n, v in swept.items()], result, start, stop)
+
+
+def _from_both_ends(
+    neuron: Neuron, swept: Values, stop: float, transient: float, options: Values
+) -> xr.Dataset:
+    """Hold the parameter at an end, move it slowly to its value, and let the neuron settle."""
+    ((name, values),) = swept.items()
+    if name not in neuron.parameters:
+        raise SettingError(f"{name} is a state variable, so it needs hysteresis=False.")
+    if name not in neuron.identifiers:
+        raise SettingError(f"Sweeping {name} would change nothing: the model does not use it.")
+    base, part = base_name(name), "approach_time"
+    approach = f"({_ORIGIN} - {base})*clip(1.4 - 2*t/{part}, 0, 1)"
+    model = extended(neuron, "", {_ORIGIN: values[0], part: transient * second})
+    sweep = {_ORIGIN: [values.min(), values.max()], base: values}
+    result = simulate(driven(model, name, approach), stop * second, sweep=sweep, **options)
+    return result.rename({_ORIGIN: "direction", base: name}).assign_coords(direction=["up", "down"])
+
+
+def _packed(values: np.ndarray) -> np.ndarray:
+    """Move the NaN of each row to its end, and drop the columns that hold nothing else."""
+    is_gap = np.isnan(values)
+    packed = np.take_along_axis(values, np.argsort(is_gap, axis=-1, kind="stable"), axis=-1)
+    return packed[..., : (~is_gap).sum(axis=-1).max()]
