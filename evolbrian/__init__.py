@@ -8,7 +8,10 @@ __version__ = "0.1.0"
 # Names load on first use: importing Brian2 takes a second, which `evolbrian --help` must not pay.
 _EXPORTS = {
     "errors": ["EvolbrianError"],
-    "neurons": ["Neuron", "IF", "LIF", "Evol", "AdapEvol"],
+    "neurons": [
+        *("Neuron", "IF", "LIF", "Evol", "AdapEvol"),
+        *("EigenLIF", "BifurcationCluster", "BifurcationNeuron", "spike_response"),
+    ],
     "networks": ["Network", "Layer", "Dense", "Conv", "AveragePool", "MaxPool"],
     "conversion": ["load_network"],
     "datasets": ["Dataset", "load_dataset"],
@@ -18,6 +21,12 @@ _EXPORTS = {
         *("simulate", "classify", "Classification", "save_result", "load_result"),
         *("Constant", "Step", "Ramp", "Sine", "Noise", "Poisson", "Samples"),
     ],
+    "dynamics": [
+        *("jacobian", "equilibria", "phase_plane", "eigenvalues_over_time"),
+        *("continuation", "bifurcation_curves", "fi_curve", "envelope"),
+        *("interval_diagram", "reset_diagram", "regime_map", "set_point"),
+    ],
+    "analysis.explorer": ["explore"],
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = list(_MODULE_OF)

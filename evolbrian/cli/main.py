@@ -5,12 +5,17 @@ import sys
 import click
 
 from evolbrian import __version__
+from evolbrian.cli.bifurcate import bifurcate
 from evolbrian.cli.classify import classify
 from evolbrian.cli.doctor import doctor
+from evolbrian.cli.explore import explore
 from evolbrian.errors import EvolbrianError
 
 
-@click.group(commands=[classify, doctor], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[bifurcate, classify, doctor, explore],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(__version__)
 def commands() -> None:
     """Self-evolutionary and bifurcation spiking neurons on Brian2.

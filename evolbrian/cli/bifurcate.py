@@ -1,0 +1,155 @@
+"""`evolbrian bifurcate`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from evolbrian.cli.models import read_settings, set_option, value_of
+from evolbrian.cli.output import json_option, print_json, print_table
+from evolbrian.errors import SettingError
+
+if TYPE_CHECKING:
+    from evolbrian.dynamics.diagram import BifurcationDiagram
+    from evolbrian.dynamics.two_parameters import BifurcationCurves
+
+
+@click.command()
+@click.argument("model")
+@click.option("--parameter", required=True, metavar="NAME", help="The parameter to vary.")
+@click.option(
+    "--range", "span", required=True, nargs=2, metavar="LOW HIGH",
+    help="In the unit that the model gives the parameter.",
+)  # fmt: skip
+@click.option(
+    "--second", nargs=3, metavar="NAME LOW HIGH",
+    help="Also follow the folds and Hopf points in this parameter, and draw that instead.",
+)  # fmt: skip
+@set_option
+@click.option("--freeze", multiple=True, metavar="VARIABLE", help="Hold it at its initial value.")
+@click.option("--time", type=float, metavar="MS", help="The moment, if the model depends on t.")
+@click.option("--variable", help="The variable to draw; by default the first.")
+@click.option(
+    "--out", type=click.Path(dir_okay=False, path_type=Path), help="Draw to a .png, .pdf or .svg."
+)
+@json_option
+def bifurcate(
+    model: str,
+    parameter: str,
+    span: tuple[str, str],
+    second: tuple[str, str, str] | None,
+    settings: tuple[str, ...],
+    freeze: tuple[str, ...],
+    time: float | None,
+    variable: str | None,
+    out: Path | None,
+    as_json: bool,
+) -> None:
+    """Find the folds, Hopf points and branch points of MODEL: a TOML file or a built-in name."""
+    from brian2 import ms
+
+    from evolbrian.dynamics import bifurcation_curves, continuation
+    from evolbrian.dynamics.models import as_neuron
+    from evolbrian.dynamics.units import given_axis
+
+    neuron = as_neuron(model)
+    ends = [value_of(neuron, parameter, end) for end in span]
+    options: dict[str, Any] = {
+        "parameters": read_settings(neuron, settings),
+        "frozen": freeze,
+        "time": None if time is None else time * ms,
+    }
+    diagram = continuation(neuron, parameter, *ends, **options)
+    diagram = replace(diagram, parameter=given_axis(neuron, parameter))
+    curves = None
+    if second:
+        if second[0] == parameter:
+            raise SettingError(f"--second must name another parameter than {parameter}.")
+        box = {parameter: ends, second[0]: [value_of(neuron, second[0], end) for end in second[1:]]}
+        curves = bifurcation_curves(neuron, box, **options)
+        curves = replace(curves, parameters=[given_axis(neuron, name) for name in box])
+    if out is not None:
+        _draw(diagram, curves, variable, out)
+    if as_json:
+        print_json(_summary(diagram) | ({"two_parameters": _loci(curves)} if curves else {}))
+    else:
+        _print(diagram)
+        if curves:
+            click.echo(f"\n{curves!r}")
+
+
+def _draw(
+    diagram: "BifurcationDiagram", curves: "BifurcationCurves | None", variable: Any, out: Path
+) -> None:
+    from matplotlib.figure import Figure
+
+    from evolbrian.dynamics.style import save_figure
+
+    figure = Figure(layout="constrained")
+    ax = figure.subplots()
+    ax.set_title(diagram.name, parse_math=False)
+    if curves:
+        curves.plot(ax)
+    else:
+        diagram.plot(variable, ax)
+    save_figure(figure, out)
+
+
+def _summary(diagram: "BifurcationDiagram") -> dict[str, Any]:
+    points = []
+    for point in diagram.points:
+        entry = {"type": point.type, "value": float(diagram.parameter.shown(point.value))}
+        if point.frequency is not None:
+            entry |= {"criticality": point.criticality, "frequency_hz": float(point.frequency)}
+        state = {n: float(axis.shown(point.state[n])) for n, axis in diagram.variables.items()}
+        points.append(entry | {"state": state, "attainable": point.attainable})
+    axes = (diagram.parameter, *diagram.variables.values())
+    return {
+        "points": points,
+        "parameter": diagram.parameter.name,
+        "units": {axis.name: axis.unit or "1" for axis in axes},
+        "branches": len(diagram.branches),
+        "converged": diagram.converged,
+        "notes": diagram.notes,
+    }
+
+
+def _loci(curves: "BifurcationCurves") -> dict[str, Any]:
+    def listed(loci: list[Any]) -> list[dict[str, Any]]:
+        return [
+            {
+                "type": locus.type,
+                "values": {
+                    a.name: a.shown(locus.values[a.name]).tolist() for a in curves.parameters
+                },
+            }
+            for locus in loci
+        ]
+
+    return {
+        "curves": listed(curves.curves),
+        "points": listed(curves.points),
+        "converged": curves.converged,
+        "notes": curves.notes,
+    }
+
+
+def _print(diagram: "BifurcationDiagram") -> None:
+    x, (name, y) = diagram.parameter, next(iter(diagram.variables.items()))
+    rows = [
+        (
+            point.description + ("" if point.attainable else " (past the threshold or a bound)"),
+            f"{x.shown(point.value):.7g}",
+            f"{y.shown(point.state[name]):.5g}",
+            "" if point.frequency is None else f"{float(point.frequency):.4g}",
+        )
+        for point in diagram.points
+    ]
+    click.echo(f"{diagram.name}: {len(diagram.branches)} branch(es) of equilibria")
+    if rows:
+        print_table([("Point", x.label, y.label, "Frequency (Hz)"), *rows])
+    else:
+        click.echo("No bifurcation was found in this range.")
+    for note in diagram.notes:
+        click.echo(note)

@@ -1,0 +1,60 @@
+"""`evolbrian explore`."""
+
+from pathlib import Path
+
+import click
+
+from evolbrian.cli.models import read_settings, set_option, value_of
+from evolbrian.errors import SettingError
+
+
+@click.command()
+@click.argument("model", default="fitzhugh-nagumo")
+@click.option("--parameter", metavar="NAME", help="The parameter of the diagram.")
+@click.option("--range", "span", nargs=2, metavar="LOW HIGH", help="The range of --parameter.")
+@set_option
+@click.option("--duration", type=float, metavar="MS", help="The length of the time course.")
+@click.option("--browser", is_flag=True, help="Use a browser even if there is a display.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=0, help="For the browser; by default any free."
+)
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Save the view and its script instead of opening it.",
+)
+def explore(
+    model: str,
+    parameter: str | None,
+    span: tuple[str, str] | None,
+    settings: tuple[str, ...],
+    duration: float | None,
+    browser: bool,
+    port: int,
+    out: Path | None,
+) -> None:
+    """Explore MODEL with sliders: a TOML file, or one of the presets fitzhugh-nagumo,
+    morris-lecar, hodgkin-huxley, izhikevich, adex, evol, adap-evol, eigen-lif and bsnn-cluster.
+    """
+    from brian2 import ms
+
+    from evolbrian.analysis import explorer
+    from evolbrian.analysis.explorer.presets import model_of
+
+    if span and parameter is None:
+        raise SettingError("--range needs --parameter.")
+    neuron = model_of(model)
+    ranges = (
+        {parameter: [value_of(neuron, parameter, e) for e in span]} if parameter and span else {}
+    )
+    opened = explorer.explore(
+        model,
+        parameter,
+        parameters=read_settings(neuron, settings),
+        ranges=ranges,
+        duration=None if duration is None else duration * ms,
+        show=False if out else "browser" if browser else True,
+        port=port,
+    )
+    if out:
+        click.echo("Saved {} and {}".format(*opened.save(out)))
