@@ -142,7 +142,8 @@ def to_json(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: to_json(item) for key, item in value.items()}
     if isinstance(value, Quantity):
-        return {"SI value": np.asarray(value).tolist(), "dimensions": list(value.dim._dims)}
+        powers = [float(power) for power in value.dim._dims]
+        return {"SI value": np.asarray(value).tolist(), "dimensions": powers}
     return value
 
 
