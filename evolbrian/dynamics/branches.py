@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from evolbrian.dynamics.search import Search
 from evolbrian.dynamics.stability import sorted_eigenvalues
 from evolbrian.dynamics.system import Changes, System
-from evolbrian.dynamics.tracing import EVENT_STEP, UNBOUNDED, Curve, Node, Tracer
+from evolbrian.dynamics.tracing import EVENT_STEP, FINISHED, MAX_STEP, STALLED, UNBOUNDED, Curve, Node, Tracer
 from evolbrian.dynamics.units import Span
 
 MAX_BRANCHES = 100
@@ -92,16 +93,19 @@ class BranchTracer(EquilibriumTracer):
 
     def bifurcations(self, curve: Curve) -> Iterator[Event]:
         steady: list[list[Node]] = []  # stretches in which a real eigenvalue reaches zero
-        for a, b in self.events(curve):
-            crossing = np.flatnonzero((a.tests > 0) != (b.tests > 0))
-            if self.is_vertical(a) and self.is_vertical(b):
+        nodes = curve.nodes
+        for place, (a, b) in enumerate(pairwise(nodes)):
+            if not self.has_event(a, b) or (self.is_vertical(a) and self.is_vertical(b)):
                 continue
+            crossing = np.flatnonzero((a.tests > 0) != (b.tests > 0))
             if a.sides != b.sides:
                 source = self.system.switches[0][np.argmax(np.not_equal(a.sides, b.sides))]
                 if _turns(a, b) or len(crossing):
-                    yield Event(
-                        "fold" if _turns(a, b) else "corner", self._corner(a), source=source
-                    )
+                    kind = "fold" if _turns(a, b) else "corner"
+                    yield Event(kind, self._corner(a), source=source)
+                continue
+            if _passes_pole(a, b, nodes[max(place - 3, 0)], nodes[min(place + 4, len(nodes) - 1)]):
+                yield Event("corner", a, source="an eigenvalue")
                 continue
             oscillating = [k for k in crossing if _oscillates(a, k) and _oscillates(b, k)]
             for k in oscillating:
@@ -171,7 +175,9 @@ def trace_branches(
     tracer = BranchTracer(system, {parameter: span}, changes, search, samples)
     seeds = [np.append(x, values[k]) for k in np.roll(range(len(values)), -1) for x in found[k]]
     traced = Traced(tracer, [], [], [])
-    for seed in seeds:  # grows at branch points
+    across = np.append(np.zeros(len(system.names)), span[1] - span[0])
+    for rough in seeds:  # grows at branch points
+        seed = node.y if (node := tracer.correct(rough, across)) else rough
         if (np.abs(seed) > tracer.limits).any() or is_covered(tracer, traced.curves, seed):
             continue
         curve = tracer.trace(seed) if len(traced.curves) < MAX_BRANCHES else None
@@ -185,6 +191,16 @@ def trace_branches(
                 if event.type == "branch":
                     seeds.extend(tracer.offshoots(event.node))
     traced.lost[:] = [y for y in traced.lost if not is_covered(tracer, traced.curves, y)]
+    # Where more than two branches meet, some cannot be followed into the point itself.
+    meetings = [event.node.y for event in traced.events if event.type == "branch"]
+    for curve in traced.curves:
+        first, last = (
+            FINISHED
+            if end == STALLED and any(tracer.distance(y, at) < MAX_STEP for at in meetings)
+            else end
+            for end, y in zip(curve.ends, curve.ys[[0, -1]], strict=True)
+        )
+        curve.ends = first, last
     return traced
 
 
@@ -203,6 +219,12 @@ def _is_same(tracer: Tracer, one: Event, other: Event) -> bool:
 
 def _turns(a: Node, b: Node) -> bool:
     return bool((a.tangent[-1] > 0) != (b.tangent[-1] > 0))
+
+
+def _passes_pole(a: Node, b: Node, earlier: Node, later: Node) -> bool:
+    """Eigenvalues also change sign through infinity, as when a time constant does."""
+    near, far = ([np.abs(n.eigenvalues).max() for n in pair] for pair in ((a, b), (earlier, later)))
+    return bool(min(near) > 1.2 * max(far))
 
 
 def _oscillates(node: Node, k: int) -> bool:

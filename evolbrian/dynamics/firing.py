@@ -28,12 +28,13 @@ def measure_firing(spike_times: np.ndarray, start: float, stop: float, dt: float
     # Firing goes on if the silence at the end is no longer than those that came before.
     pauses = np.fmax.reduce(np.diff(spike_times, axis=-1), axis=-1, initial=0)
     goes_on = (count > 0) & (stop - last <= 1.5 * pauses + dt)
-    fills_window = (count > 1) & (np.maximum(first - start, stop - last) <= 1.5 * longest + dt)
+    # It may have started late, as it does just past a Hopf point, but must be more than a burst.
+    is_steady = (count > 1) & (stop - last <= 1.5 * longest + dt) & (last - first > (stop - start) / 4)
     # Intervals resolve a rate far more finely than a count does.
     with np.errstate(all="ignore"):
-        rate = np.where(fills_window, (count - 1) / (last - first), count / (stop - start))
+        rate = np.where(is_steady, (count - 1) / (last - first), count / (stop - start))
         rate = np.where(goes_on & (count == 1), 1 / pauses, rate)
-    longest = np.where(fills_window, longest, pauses)
+    longest = np.where(is_steady, longest, pauses)
     regime = np.select(
         [
             ever == 0,

@@ -25,8 +25,12 @@ def first_lyapunov(
     values, vectors = np.linalg.eig(centre)
     critical = np.argmin(np.abs(values - 1j * frequency))
     q, omega = vectors[:, critical], values[critical].imag
-    shifted = centre - 1j * omega * np.eye(len(state))
-    p = np.linalg.svd(shifted).U[:, -1].conj()
+    # Variables that enter linearly may be of any size, so the others set the amplitude.
+    if not (amplitude := np.linalg.norm(q[system.enters_nonlinearly])):
+        return 0.0
+    q = q / amplitude
+    left_values, left_vectors = np.linalg.eig(centre.T)
+    p = left_vectors[:, np.argmin(np.abs(left_values - values[critical]))]
     p = p / (p @ q)
 
     def first(direction: np.ndarray) -> np.ndarray:

@@ -87,7 +87,7 @@ def as_diagram(system: System, parameter: Axis, span: Span, traced: Traced) -> B
                 points.append(_point(tracer, event, parameter, variables))
             if event.source:
                 what = "The stability jumps" if event.type == "corner" else "A fold lies"
-                place = f"{parameter.name} = {parameter.text(event.node.y[-1])}"
+                place = f"{parameter.name} = {parameter.text(_value(tracer, event), 5)}"
                 notes.append(f"{what} at {place}, where {event.source} is not smooth.")
     problems = list(early_ends(tracer, traced.curves, [parameter])) if tracer else []
     notes += [text for text, _ in problems]
@@ -132,6 +132,12 @@ def is_stable(eigenvalues: np.ndarray) -> np.ndarray:
     return (eigenvalues.real < -1e-11 * np.abs(eigenvalues)).all(axis=-1)
 
 
+def _value(tracer: EquilibriumTracer, event: Event) -> float:
+    """The parameter at an event, without the rounding error that would show next to zero."""
+    value = event.node.y[-1]
+    return 0.0 if abs(value) < 1e-10 * tracer.floors[-1] else value
+
+
 def _point(
     tracer: EquilibriumTracer, event: Event, parameter: Axis, variables: dict[str, Axis]
 ) -> BifurcationPoint:
@@ -143,10 +149,9 @@ def _point(
         coefficient = first_lyapunov(tracer.system, state, changes, sizes, event.frequency)
         hopf["criticality"] = criticality(coefficient)
         hopf["frequency"] = event.frequency / (2 * np.pi) * Hz
-    is_rounding = abs(y[-1]) < 1e-10 * tracer.floors[-1]
     return BifurcationPoint(
         event.type,
-        parameter.quantity(0.0 if is_rounding else y[-1]),
+        parameter.quantity(_value(tracer, event)),
         named_state(variables, y),
         event.node.eigenvalues * Hz,
         bool(tracer.system.attainable(state, changes)),

@@ -94,11 +94,10 @@ def unit_arrows(rates: np.ndarray, box: np.ndarray) -> np.ndarray:
         return relative / np.linalg.norm(relative, axis=-1, keepdims=True) * sides * 0.5 / ARROWS
 
 
-def draw_arrows(ax: "Axes", places: np.ndarray, arrows: np.ndarray, **options: Any) -> Any:
-    return ax.quiver(
-        *places.reshape(-1, 2).T, *arrows.reshape(-1, 2).T,
-        angles="xy", scale_units="xy", scale=1, pivot="mid", width=0.003, color="#c3c8ce", **options,
-    )  # fmt: skip
+def draw_arrows(ax: "Axes", places: np.ndarray, arrows: np.ndarray) -> Any:
+    look: dict[str, Any] = {"pivot": "mid", "width": 0.003, "color": "#c3c8ce"}
+    columns = (*places.reshape(-1, 2).T, *arrows.reshape(-1, 2).T)
+    return ax.quiver(*columns, angles="xy", scale_units="xy", scale=1, **look)
 
 
 def rate_axis(axis: Axis) -> Axis:
@@ -198,22 +197,23 @@ def choose_variables(system: System, x: str | None, y: str | None) -> list[str]:
     return [check_choice("variable", name, system.names) for name in chosen if name]
 
 
-def _default_box(plane: Plane, states: np.ndarray, spans: Mapping[str, Span]) -> np.ndarray:
+def _default_box(plane: Plane, rests: np.ndarray, spans: Mapping[str, Span]) -> np.ndarray:
     system, first = plane.system, plane.shown[0]
-    landmarks = np.vstack([states, system.start])
+    landmarks = np.vstack([rests, system.start])
     name, column = system.names[first], landmarks[:, first]
     room = max(0.5 * np.ptp(column), 0.6 * np.abs(column).max(), 2 * system.sizes[first])
-    across = spans.get(name, (column.min() - 0.6 * room, column.max() + 1.4 * room))
-    line = np.linspace(*across, 100)[:, None]
-    if len(plane.shown) == 1:
-        rates = plane.rates(line, {})
-        return np.array([across, style.padded([0, *np.nanquantile(rates, [0.1, 0.9])], 0.2)])
-    second_one = plane.shown[1]
-    # Where the second variable would settle across the range shows how far it travels.
-    states = np.tile(landmarks[0], (len(line), 1))
-    states[:, first] = line[:, 0]
+    high = max(column.max() + room, -0.8 * column.min())  # spikes rise from rest to above zero
+    states = np.tile(landmarks[0], (100, 1))
+    states[:, first] = np.linspace(*spans.get(name, (column.min() - 0.6 * room, high)), 100)
+    if name not in spans and (attainable := system.attainable(states, {})).sum() > 10:
+        states = states[attainable]
+    across = spans.get(name) or style.padded([*states[:, first], *column], 0.03)
     rates, slopes = system.linearise(states, {})
+    if len(plane.shown) == 1:
+        return np.array([across, style.padded([0, *np.nanquantile(rates, [0.1, 0.9])], 0.2)])
+    # Where the second variable would settle across the range shows how far it travels.
+    k = plane.shown[1]
     with np.errstate(all="ignore"):
-        settled = states[:, second_one] - rates[:, second_one] / slopes[:, second_one, second_one]
-    up = style.padded([*settled, *landmarks[:, second_one]], fallback=2 * system.sizes[second_one])
-    return np.array([across, spans.get(system.names[second_one], up)])
+        settled = states[:, k] - rates[:, k] / slopes[:, k, k]
+    up = style.padded([*settled, *landmarks[:, k]], fallback=2 * system.sizes[k])
+    return np.array([across, spans.get(system.names[k], up)])

@@ -9,7 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import combinations
 
 import numpy as np
-from brian2 import volt
+from brian2 import molar, volt
 from sympy import prime
 
 from evolbrian.dynamics.system import Changes, System
@@ -36,6 +36,9 @@ class Search:
         for name in spans.keys() - set(system.names):
             raise ModelError(f"{name} has a range, but is not among {', '.join(system.names)}.")
         self.low, self.high = np.array([spans.get(n, (-np.inf, np.inf)) for n in system.names]).T
+        for k, name in enumerate(system.names):
+            if name not in spans and system.neuron.dimensions(name) == molar.dim:
+                self.low[k] = -1e-9 * system.sizes[k]  # no concentration is negative
         self.wrapped = system.angles & np.isinf(self.low)
         self.levels: list[list[int]] = []
         self.free = np.arange(len(system.names))
@@ -99,7 +102,7 @@ class Search:
             [far, 12 * signed, place, 3 * signed, 20 * signed],
             120 * signed,
         )
-        is_bounded = np.isfinite(self.low)
+        is_bounded = np.isfinite(self.high)
         low, high = np.where(is_bounded, self.low, 0), np.where(is_bounded, self.high, 0)
         return np.where(is_bounded, low + place * (high - low), scaled * system.sizes)
 

@@ -161,6 +161,13 @@ class System:
         return np.array([[symbol(name) in row for name in self.names] for row in used])
 
     @cached_property
+    def enters_nonlinearly(self) -> np.ndarray:
+        """Whether the Jacobian depends on each variable."""
+        states = [symbol(name) for name in self.names]
+        used = set().union(*(derivative(f, x).free_symbols for f in self._rates for x in states))
+        return np.array([x in used for x in states])
+
+    @cached_property
     def is_linear_in_itself(self) -> list[bool]:
         return [
             not derivative(rate, x).has(x) and not any(p.has(x) for p in rate.atoms(Piece))

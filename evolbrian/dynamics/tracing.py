@@ -104,7 +104,8 @@ class Tracer:
             if size < 1e-12 or (stagnates and size < 1e-9):
                 node = Node(y + step * weights, tangent / np.linalg.norm(tangent) * weights, slopes)
                 self.inspect(node)
-                return node
+                # Beside a corner the iteration can hop between two pieces, and be on neither.
+                return None if stagnates and node.sides else node
             if stagnates or not np.isfinite(size):
                 return None
             y, previous = y + step * weights, size

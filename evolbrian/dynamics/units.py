@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from brian2 import Quantity, second, volt
+from brian2 import Hz, Quantity, second, volt
 
 from evolbrian.dynamics.system import System
 from evolbrian.errors import SettingError, unknown_name
@@ -44,7 +44,7 @@ class Axis(NamedTuple):
 def axis_of(neuron: Neuron, name: str, typical: Any = 0.0) -> Axis:
     """The unit that the model was written in, or else one that suits the `typical` SI values."""
     dimensions = second.dim if name == "t" else neuron.dimensions(name)
-    usual = {volt.dim: "mV", second.dim: "ms"}
+    usual = {volt.dim: "mV", second.dim: "ms", Hz.dim: "Hz"}
     if dimensions.is_dimensionless:
         return Axis(name, "", 1.0, dimensions)
     if unit := neuron.written_units.get(name) or usual.get(dimensions):
