@@ -1,5 +1,6 @@
 """Branches of equilibria in one parameter, and the bifurcations on them."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise
@@ -10,7 +11,16 @@ import numpy as np
 from evolbrian.dynamics.search import Search
 from evolbrian.dynamics.stability import sorted_eigenvalues
 from evolbrian.dynamics.system import Changes, System
-from evolbrian.dynamics.tracing import EVENT_STEP, FINISHED, MAX_STEP, STALLED, UNBOUNDED, Curve, Node, Tracer
+from evolbrian.dynamics.tracing import (
+    EVENT_STEP,
+    FINISHED,
+    MAX_STEP,
+    STALLED,
+    UNBOUNDED,
+    Curve,
+    Node,
+    Tracer,
+)
 from evolbrian.dynamics.units import Span
 
 MAX_BRANCHES = 100
@@ -97,7 +107,7 @@ class BranchTracer(EquilibriumTracer):
         for place, (a, b) in enumerate(pairwise(nodes)):
             if not self.has_event(a, b) or (self.is_vertical(a) and self.is_vertical(b)):
                 continue
-            crossing = np.flatnonzero((a.tests > 0) != (b.tests > 0))
+            crossing = _crossing(a, b)
             if a.sides != b.sides:
                 source = self.system.switches[0][np.argmax(np.not_equal(a.sides, b.sides))]
                 if _turns(a, b) or len(crossing):
@@ -118,7 +128,7 @@ class BranchTracer(EquilibriumTracer):
                 else:
                     steady.append([a, b])
         for a, b in steady:
-            changed = np.flatnonzero((a.tests > 0) != (b.tests > 0))
+            changed = _crossing(a, b)
             real = [k for k in changed if not (_oscillates(a, k) and _oscillates(b, k))]
             if real:
                 kind = "fold" if _turns(a, b) and len(real) == 1 else "branch"
@@ -196,7 +206,7 @@ def trace_branches(
     for curve in traced.curves:
         first, last = (
             FINISHED
-            if end == STALLED and any(tracer.distance(y, at) < MAX_STEP for at in meetings)
+            if end == STALLED and any(_is_beside(tracer, y, at) for at in meetings)
             else end
             for end, y in zip(curve.ends, curve.ys[[0, -1]], strict=True)
         )
@@ -208,13 +218,24 @@ def is_covered(tracer: Tracer, curves: list[Curve], y: np.ndarray) -> bool:
     return any(tracer.covers(curve.ys, y) for curve in curves)
 
 
+def _is_beside(tracer: Tracer, y: np.ndarray, point: np.ndarray) -> bool:
+    """The arms of a pitchfork leave it sideways, so the parameter must be closer than the state."""
+    is_level = abs(y[-1] - point[-1]) < _SAME_PLACE * tracer.floors[-1]
+    return bool(is_level) and tracer.distance(y, point) < 10 * MAX_STEP
+
+
 def _is_same(tracer: Tracer, one: Event, other: Event) -> bool:
+    tolerance = _SAME_PLACE if one.type == "branch" else 1e-7
     return (
         one.type == other.type
-        and tracer.distance(one.node.y, other.node.y)
-        < (_SAME_PLACE if one.type == "branch" else 1e-7)
-        and np.isclose(one.frequency, other.frequency, rtol=1e-3, atol=0)
+        and tracer.distance(one.node.y, other.node.y) < tolerance
+        and math.isclose(one.frequency, other.frequency, rel_tol=1e-3)
     )
+
+
+def _crossing(a: Node, b: Node) -> list[int]:
+    """The eigenvalues whose real part changes sign."""
+    return np.flatnonzero((a.tests > 0) != (b.tests > 0)).tolist()
 
 
 def _turns(a: Node, b: Node) -> bool:

@@ -79,7 +79,7 @@ class BifurcationDiagram:
                     x.shown(branch.values)[part], y.shown(branch.states[name])[part], **_LINES[kind]
                 )
         for point in self.points:
-            marker = style.POINT_STYLES[point.type] | {"ls": "", "ms": 7, "zorder": 5}
+            marker = {**style.POINT_STYLES[point.type], "ls": "", "ms": 7, "zorder": 5}
             if point.criticality == "subcritical":
                 marker |= {"markerfacecolor": "white", "markeredgewidth": 1.8}
             ax.plot(

@@ -29,10 +29,15 @@ def measure_firing(spike_times: np.ndarray, start: float, stop: float, dt: float
     pauses = np.fmax.reduce(np.diff(spike_times, axis=-1), axis=-1, initial=0)
     goes_on = (count > 0) & (stop - last <= 1.5 * pauses + dt)
     # It may have started late, as it does just past a Hopf point, but must be more than a burst.
-    is_steady = (count > 1) & (stop - last <= 1.5 * longest + dt) & (last - first > (stop - start) / 4)
+    is_steady = (
+        (count > 1) & (stop - last <= 1.5 * longest + dt) & (last - first > (stop - start) / 4)
+    )
     # Intervals resolve a rate far more finely than a count does.
     with np.errstate(all="ignore"):
         rate = np.where(is_steady, (count - 1) / (last - first), count / (stop - start))
+        rate = np.where(
+            is_steady, _over_whole_cycles(late[..., 1:], intervals, longest, rate), rate
+        )
         rate = np.where(goes_on & (count == 1), 1 / pauses, rate)
     longest = np.where(is_steady, longest, pauses)
     regime = np.select(
@@ -46,3 +51,18 @@ def measure_firing(spike_times: np.ndarray, start: float, stop: float, dt: float
         default=4,
     )
     return Firing(rate, regime)
+
+
+def _over_whole_cycles(
+    ends: np.ndarray, intervals: np.ndarray, longest: np.ndarray, otherwise: np.ndarray
+) -> np.ndarray:
+    """The rate from the first long pause to the last, so that no burst is counted in part."""
+    if not ends.shape[-1]:
+        return otherwise
+    is_pause = intervals >= 0.9 * longest[..., None]
+    first = is_pause.argmax(axis=-1, keepdims=True)
+    last = ends.shape[-1] - 1 - is_pause[..., ::-1].argmax(axis=-1, keepdims=True)
+    length = (np.take_along_axis(ends, last, -1) - np.take_along_axis(ends, first, -1))[..., 0]
+    # Irregular firing has no cycles, and its longest pauses may be close together.
+    covers = length > 0.5 * np.nansum(intervals, axis=-1)
+    return np.where(covers, (last - first)[..., 0] / length, otherwise)

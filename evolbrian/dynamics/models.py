@@ -58,7 +58,7 @@ def _define(arguments: dict[str, Any]) -> Neuron:
         timed = re.sub(r"(?m)^(d\w+/dt = )(.*)( : 1)", r"\1(\2)/ms\3", text)
         name = f"{arguments.get('name', 'Neuron')} (time in ms)"
         try:
-            neuron = Neuron(**arguments | {"equations": timed, "name": name})
+            neuron = Neuron(**{**arguments, "equations": timed, "name": name})
         except ModelError as second_error:
             raise (second_error if "Unknown name" in str(second_error) else error) from None
         names = [*neuron.equations, *neuron.parameters]

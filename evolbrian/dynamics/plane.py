@@ -59,13 +59,13 @@ class Plane:
 
     def field(self, box: np.ndarray, count: int, changes: Changes) -> tuple[np.ndarray, np.ndarray]:
         """A grid over the box `[[x_low, x_high], [y_low, y_high]]`, and the rates on it."""
-        grid = np.stack(np.meshgrid(*(np.linspace(*side, count) for side in box)), axis=-1)
+        grid = np.stack(np.meshgrid(*(np.linspace(low, high, count) for low, high in box)), axis=-1)
         return grid, self.rates(grid.reshape(-1, 2), changes).reshape(count, count, -1)
 
     def nullclines(self, box: np.ndarray, count: int, changes: Changes) -> list[np.ndarray]:
         """For each shown variable, points with NaN between separate pieces."""
         if len(self.shown) == 1:
-            line = np.linspace(*box[0], 4 * count)[:, None]
+            line = np.linspace(box[0, 0], box[0, 1], 4 * count)[:, None]
             return [np.hstack([line, self.rates(line, changes)])]
         rates, lines = self.field(box, count, changes)[1], []
         for k in range(2):
@@ -204,7 +204,8 @@ def _default_box(plane: Plane, rests: np.ndarray, spans: Mapping[str, Span]) -> 
     room = max(0.5 * np.ptp(column), 0.6 * np.abs(column).max(), 2 * system.sizes[first])
     high = max(column.max() + room, -0.8 * column.min())  # spikes rise from rest to above zero
     states = np.tile(landmarks[0], (100, 1))
-    states[:, first] = np.linspace(*spans.get(name, (column.min() - 0.6 * room, high)), 100)
+    low, high = spans.get(name, (column.min() - 0.6 * room, high))
+    states[:, first] = np.linspace(low, high, 100)
     if name not in spans and (attainable := system.attainable(states, {})).sum() > 10:
         states = states[attainable]
     across = spans.get(name) or style.padded([*states[:, first], *column], 0.03)

@@ -76,10 +76,10 @@ class Search:
         one_sign = np.minimum((diagonals > 0).sum(0), (diagonals < 0).sum(0)) == 0
         decays = one_sign & ((np.abs(diagonals) > 0).mean(0) > 0.5)
         hub_last = np.argsort(-system.dependence.sum(0), kind="stable")[::-1]
-        needs = [set(np.flatnonzero(row)) - {k} for k, row in enumerate(system.dependence)]
+        needs = [set(np.flatnonzero(row).tolist()) - {k} for k, row in enumerate(system.dependence)]
         followers: set[int] = set()
         self.levels = []
-        for k in hub_last[:-1]:
+        for k in hub_last[:-1].tolist():
             if decays[k] and system.is_linear_in_itself[k]:
                 chosen = followers | {k}
                 try:

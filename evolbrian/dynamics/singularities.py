@@ -17,7 +17,8 @@ def _exponential_sum(expression: sympy.Expr) -> tuple[sympy.Expr, sympy.Expr, sy
         for constant, term in (expression.args, expression.args[::-1]):
             for factor in sympy.Mul.make_args(term):
                 if isinstance(factor, sympy.exp) and not constant.has(sympy.exp):
-                    return constant, term / factor, factor.args[0]
+                    size = sympy.Mul(*(f for f in sympy.Mul.make_args(term) if f != factor))
+                    return constant, size, factor.args[0]
     return None
 
 

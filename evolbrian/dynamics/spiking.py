@@ -161,7 +161,7 @@ def counting_spikes(neuron: Neuron, threshold: str | None = None) -> Neuron:
     if threshold is None and (neuron.reset or neuron.refractory or not neuron.threshold):
         return neuron
     condition = threshold or neuron.threshold
-    counting = Neuron(**neuron.arguments() | {"threshold": condition, "refractory": condition})
+    counting = Neuron(**{**neuron.arguments(), "threshold": condition, "refractory": condition})
     counting.written_units = neuron.written_units
     return counting
 
@@ -217,7 +217,8 @@ def _from_both_ends(
     if name not in neuron.identifiers:
         raise SettingError(f"Sweeping {name} would change nothing: the model does not use it.")
     base, part = base_name(name), "approach_time"
-    approach = f"({_ORIGIN} - {base})*clip(1.4 - 2*t/{part}, 0, 1)"
+    # It slows as it arrives, because an attractor near its end is easily knocked away.
+    approach = f"({_ORIGIN} - {base})*clip(1.2 - 1.5*t/{part}, 0, 1)**2"
     model = extended(neuron, "", {_ORIGIN: values[0], part: transient * second})
     sweep = {_ORIGIN: [values.min(), values.max()], base: values}
     result = simulate(driven(model, name, approach), stop * second, sweep=sweep, **options)

@@ -31,7 +31,10 @@ POINT_STYLES: dict[str, dict[str, Any]] = {
     "generalised hopf": {"marker": "o", "color": ORANGE},
 }
 STABLE_MARKER: dict[str, Any] = {"marker": "o", "ls": "", "ms": 8, "color": INK, "zorder": 6}
-UNSTABLE_MARKER = STABLE_MARKER | {"markerfacecolor": "white", "markeredgewidth": 1.5}
+UNSTABLE_MARKER: dict[str, Any] = STABLE_MARKER | {
+    "markerfacecolor": "white",
+    "markeredgewidth": 1.5,
+}
 
 
 def prepared(ax: "Axes | None", x_label: str, y_label: str, title: str | None = None) -> "Axes":

@@ -232,6 +232,7 @@ class Tracer:
     def locate(self, a: Node, b: Node, test: Callable[[Node], float]) -> Node:
         """The zero of `test` within a short step, by false position."""
         direction, length = a.tangent, self.distance(a.y, b.y)
+        best = a
         for _ in range(4):
             before, after = test(a), test(b)
             part = np.clip(before / (before - after), 0, 1) if before != after else 0.5
@@ -240,4 +241,5 @@ class Tracer:
             if node is None or self.distance(node.y, guess) > 0.1 * length:
                 return replace(a, y=guess)  # at a branch point there is nothing to correct onto
             a, b = (node, b) if (test(node) > 0) == (before > 0) else (a, node)
-        return node
+            best = node
+        return best

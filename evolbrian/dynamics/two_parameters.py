@@ -57,7 +57,7 @@ class BifurcationCurves:
         x, y = self.parameters
         ax = style.prepared(ax, x.label, y.label, self.name)
         for locus in (*self.curves, *self.points):
-            look = style.POINT_STYLES[locus.type] | {"ls": "", "ms": 8, "mec": "white"}
+            look = {**style.POINT_STYLES[locus.type], "ls": "", "ms": 8, "mec": "white"}
             if np.ndim(locus.values[x.name]):
                 look |= {"ls": "-", "lw": 2, "marker": ""}
             place = (axis.shown(locus.values[axis.name]) for axis in self.parameters)

@@ -47,7 +47,9 @@ def axis_of(neuron: Neuron, name: str, typical: Any = 0.0) -> Axis:
     usual = {volt.dim: "mV", second.dim: "ms", Hz.dim: "Hz"}
     if dimensions.is_dimensionless:
         return Axis(name, "", 1.0, dimensions)
-    if unit := neuron.written_units.get(name) or usual.get(dimensions):
+    written = neuron.written_units
+    alike = (unit for other, unit in written.items() if neuron.dimensions(other) == dimensions)
+    if unit := written.get(name) or usual.get(dimensions) or next(alike, None):
         return Axis(name, unit, float(parse_quantity(unit)), dimensions)
     values = np.abs(np.append(np.asarray(typical), np.asarray(neuron.parameters.get(name, 0.0))))
     largest = values[np.isfinite(values)].max()

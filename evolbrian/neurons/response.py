@@ -51,7 +51,7 @@ def spike_response(neuron: EigenLIF | BifurcationNeuron, Q: Any, dt: Any) -> Res
         refractory = u[start] * decay ** np.arange(1, len(since) + 1) if u[start] else 0
         potential = lfilter([weight], [1, -decay], since) + refractory
         crossings = np.flatnonzero(potential >= threshold)
-        length = crossings[0] + 1 if len(crossings) else len(since)
+        length = int(crossings[0]) + 1 if len(crossings) else len(since)
         u[start + 1 : start + length + 1] = potential[:length]
         start, window = start + length, max(_FIRST_WINDOW, 2 * length)
         if len(crossings):
