@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from textwrap import fill
+from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
 from evolbrian.dynamics import style
 from evolbrian.dynamics.plane import Plane, rate_axis
-from evolbrian.dynamics.units import axis_of
 
 from . import limits
 from .controls import WIDTH, Controls
@@ -20,6 +20,7 @@ from .view import View
 
 SIZE = (13.0, 7.6)
 PLOTS = "the plots"  # no parameter can have this name
+_FAINT = "#5f6872"
 _HINT = (
     "Click the diagram to go there, the phase plane to start there, or a parameter's name to "
     "make it the diagram's."
@@ -37,18 +38,16 @@ class Board:
         actions: dict[str, Callable[[], None]],
     ) -> None:
         figure.clear()
-        figure.set_facecolor("white")
+        figure.set(facecolor="white", layout_engine="none")
         self.view, self.plane = view, plane
         self.controls = Controls(figure, view, on_move, actions)
-        plain = {"parse_math": False, "color": style.INK, "va": "center"}
+        plain: dict[str, Any] = {"parse_math": False, "color": style.INK, "va": "center"}
         figure.text(0.018, 0.94, fill(view.neuron.name, 22), size=15, weight="bold", **plain)
         figure.text(WIDTH + 0.02, 0.965, view.caption, size=10.5, **plain)
-        figure.text(
-            WIDTH + 0.02, 0.935, self._assumptions(), size=9, **plain | {"color": "#5f6872"}
-        )
+        figure.text(WIDTH + 0.02, 0.935, self._assumptions(), size=9, **{**plain, "color": _FAINT})
 
         traces = first.outcome.course.traces
-        self.shown = [axis_of(view.neuron, name, traces[name]) for name in view.variables]
+        self.shown = [view.axis(name, traces[name]) for name in view.variables]
         left, right, width = WIDTH + 0.065, 0.69, 0.295
         count = len(self.shown)
         rows = [
@@ -84,7 +83,12 @@ class Board:
 
     def say(self, text: str | None) -> None:
         """Show a message in place of the hint."""
-        self.message.set(text=text or _HINT, color=style.ORANGE if text else "#5f6872")
+        self.message.set(text=text or _HINT, color=style.ORANGE if text else _FAINT)
+
+    def show_buttons(self, is_visible: bool) -> None:
+        """The buttons and the hint are of no use in a saved figure."""
+        for artist in (self.message, *(button.ax for button in self.controls.buttons.values())):
+            artist.set_visible(is_visible)
 
     def regions(self) -> dict[str, Region]:
         panels = (self.time, self.phase, self.eigenvalues, self.diagram)

@@ -60,8 +60,8 @@ class Server(ThreadingHTTPServer):
                     figure.set_dpi(dpi)
                     canvas.draw()
             elif kind in _EVENTS:
-                place = figure.transFigure.transform((x, 1 - y))
-                event = MouseEvent(_EVENTS[kind], canvas, *place, MouseButton.LEFT)
+                across, up = figure.transFigure.transform((x, 1 - y))
+                event = MouseEvent(_EVENTS[kind], canvas, across, up, MouseButton.LEFT)
                 canvas.callbacks.process(event.name, event)
             explorer.poll()
             if frame == explorer.layers.frame:

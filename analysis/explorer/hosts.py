@@ -5,6 +5,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
+import matplotlib
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
@@ -14,6 +15,7 @@ from .board import SIZE
 from .window import Explorer
 
 HOSTS = ("window", "notebook", "browser")
+_DESKTOP = ("qt", "qt5", "qt6", "tk", "gtk3", "gtk4", "wx", "macosx")
 _POLL_MS = 40
 
 
@@ -43,17 +45,16 @@ def _has_display() -> bool:
         return False
 
 
-_DESKTOP = ("qt", "qt5", "qt6", "tk", "gtk3", "gtk4", "wx", "macosx")
-
-
 def new_figure(host: str | None) -> Figure:
     if host == "window":
         from matplotlib import pyplot
 
-        return pyplot.figure(figsize=SIZE, dpi=100, layout="none")
-    figure = Figure(figsize=SIZE, dpi=80 if host == "notebook" else 100, layout="none")
+        return pyplot.figure(figsize=SIZE, dpi=100)
+    figure = Figure(figsize=SIZE, dpi=80 if host == "notebook" else 100)
     if host == "notebook":  # without pyplot, the notebook's other figures stay as they are
+        backend = matplotlib.get_backend()
         ipympl = import_extra("ipympl.backend_nbagg", "notebook")
+        matplotlib.use(backend)  # importing ipympl selects it
         ipympl.FigureManager(ipympl.Canvas(figure), 0)
     else:
         FigureCanvasAgg(figure)
@@ -68,7 +69,8 @@ def show_in(host: str, explorer: Explorer, port: int) -> None:
     timer = canvas.new_timer(interval=_POLL_MS)
     timer.add_callback(explorer.poll)
     timer.start()
-    canvas.mpl_connect("close_event", lambda event: (timer.stop(), explorer.close()))
+    canvas.mpl_connect("close_event", lambda event: timer.stop())
+    canvas.mpl_connect("close_event", lambda event: explorer.close())
     if host == "notebook":
         from IPython.display import display
 

@@ -1,5 +1,7 @@
 """Axis limits that hold the present state, and stay put while the main slider moves."""
 
+from typing import Any
+
 import numpy as np
 
 from evolbrian.dynamics import style
@@ -24,17 +26,17 @@ def state_box(
     """The limits of the phase plane, in SI units."""
     sides = []
     for name, k in zip(view.variables, plane.shown, strict=True):
-        values = list(present_states(name, snapshot))
+        values: list[Any] = list(present_states(name, snapshot))
         courses = [outcome.course for outcome in overview.outcomes] if overview else []
         if extremes := [course.traces[name] for course in courses if not course.diverged]:
-            low, high = np.transpose(extremes)
+            low, high = np.array(extremes).T
             usual = [np.quantile(low, 0.1), np.quantile(high, 0.9)]
             # Runs that grow exponentially would leave nothing else visible.
             is_wild = np.ptp(usual) > 1e3 * np.abs([*values, plane.system.sizes[k]]).max()
             values += [] if is_wild else usual
         sides.append(style.padded(values, 0.14, plane.system.sizes[k]))
     if len(sides) == 1:
-        rates = plane.rates(np.linspace(*sides[0], 50)[:, None], view.values)
+        rates = plane.rates(np.linspace(sides[0][0], sides[0][1], 50)[:, None], view.values)
         usual = np.quantile(np.nan_to_num(rates), [0.05, 0.9])
         sides.append(style.padded([0, *usual], 0.6))
     return np.array(sides)

@@ -98,7 +98,7 @@ class Calculator:
             except ContinuumError:
                 bifurcations = "the equilibria are not isolated"
         values, outcomes = [], []
-        for value in np.linspace(*span, _SWEEP_VALUES):
+        for value in np.linspace(span[0], span[1], _SWEEP_VALUES):
             with suppress(ModelError):  # outside the model's domain
                 neuron = view.neuron.with_parameters(**{name: axis.quantity(value)})
                 outcome = self.outcome(replace(view, neuron=neuron), checkpoint)

@@ -6,7 +6,7 @@ from typing import Any
 
 from brian2 import Quantity
 
-from evolbrian.dynamics.units import Axis, axis_of
+from evolbrian.dynamics.units import Axis
 from evolbrian.errors import DataError
 from evolbrian.neurons.quantities import unit_name
 from evolbrian.storage import replacing
@@ -42,9 +42,7 @@ def write_script(view: View, path: Path) -> None:
     model = {key: value for key, value in neuron.arguments().items() if _is_given(value)}
     for table in model.keys() & {"parameters", "initial"}:
         model[table] = {
-            name: value
-            if isinstance(value, str)
-            else _text(view.sliders.get(name) or axis_of(neuron, name, value), value)
+            name: value if isinstance(value, str) else _text(view.axis(name, value), value)
             for name, value in model[table].items()
         }
     choices = {

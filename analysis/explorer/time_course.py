@@ -91,7 +91,8 @@ class Stepper:
             rows: list[tuple[float, ...]] = []
             spikes: list[float] = []
             noise = random.Random(0)
-            namespace = functions | self.units | {"randn": noise.gauss, "rand": noise.random}
+            namespace: dict[str, Any] = functions | self.units
+            namespace |= {"randn": noise.gauss, "rand": noise.random}
             namespace["poisson"] = np.random.default_rng(0).poisson
             namespace["_given"] = given
             exec(self.code, namespace)
@@ -184,7 +185,8 @@ class _Inliner(ast.NodeTransformer):
 def _with_constants_hoisted(module: Any) -> ast.Module:
     """Work out before the loop whatever does not change in it, such as `10*mV`."""
     body = module.body[0].body
-    loop, hoisted = body[-1], {}
+    loop = body[-1]
+    hoisted: dict[str, str] = {}
     stored = (n for n in ast.walk(loop) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
     changing = {node.id for node in stored} | _RANDOM | {"_checkpoint"}
 

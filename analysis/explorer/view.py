@@ -43,6 +43,12 @@ class View:
     def values(self) -> dict[str, float]:
         return {name: float(value) for name, value in self.neuron.parameters.items()}
 
+    def axis(self, name: str, typical: Any) -> Axis:
+        """The unit for any name: that of a slider of the same kind, which a saved view keeps."""
+        own = axis_of(self.neuron, name, typical)
+        alike = (axis for axis in self.sliders.values() if axis.dimensions == own.dimensions)
+        return self.sliders.get(name) or next(alike, own)._replace(name=name)
+
     def system(self) -> System:
         """A model that depends on time is analysed as it is at the end of the time course."""
         return System(self.neuron, time=self.duration * second)

@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from matplotlib.artist import setp
 from matplotlib.figure import Figure
 
 from evolbrian.dynamics.models import as_neuron
@@ -127,12 +126,11 @@ class Explorer:
         self.poll(wait=True)
         self.board.fit(self.snapshot, self.overview)
         self.board.show(self.snapshot, is_stale=False)
-        interactive = [self.board.message, *(b.ax for b in self.board.controls.buttons.values())]
         try:
-            setp(interactive, visible=False)
+            self.board.show_buttons(False)
             save_figure(self.figure, path)
         finally:
-            setp(interactive, visible=True)
+            self.board.show_buttons(True)
             self.figure.canvas.draw()
 
     def close(self) -> None:
