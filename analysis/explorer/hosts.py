@@ -5,7 +5,8 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-import matplotlib
+from matplotlib import pyplot
+from matplotlib.backends import backend_registry
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
@@ -36,9 +37,6 @@ def choose_host(show: bool | str) -> str | None:
 
 
 def _has_display() -> bool:
-    from matplotlib import pyplot
-    from matplotlib.backends import backend_registry
-
     try:
         return backend_registry.resolve_backend(pyplot.get_backend())[1] in _DESKTOP
     except (ImportError, RuntimeError):
@@ -47,18 +45,31 @@ def _has_display() -> bool:
 
 def new_figure(host: str | None) -> Figure:
     if host == "window":
-        from matplotlib import pyplot
-
         return pyplot.figure(figsize=SIZE, dpi=100)
     figure = Figure(figsize=SIZE, dpi=80 if host == "notebook" else 100)
-    if host == "notebook":  # without pyplot, the notebook's other figures stay as they are
-        backend = matplotlib.get_backend()
-        ipympl = import_extra("ipympl.backend_nbagg", "notebook")
-        matplotlib.use(backend)  # importing ipympl selects it
-        ipympl.FigureManager(ipympl.Canvas(figure), 0)
+    if host == "notebook":
+        _attach_widget(figure)
     else:
         FigureCanvasAgg(figure)
     return figure
+
+
+def _attach_widget(figure: Figure) -> None:
+    """Give the figure an ipympl canvas, and leave the notebook's other figures as they are."""
+    # Importing ipympl selects it. The inline backend only hooks into IPython if loaded before.
+    backend = pyplot.get_backend()
+    pyplot.switch_backend(backend)
+    ipympl = import_extra("ipympl.backend_nbagg", "notebook")
+    pyplot.switch_backend(backend)
+
+    class WholeFrames(ipympl.Canvas):  # type: ignore[name-defined]
+        """The page skips frames during a drag, which leaves ghosts if they are differences."""
+
+        def get_diff_image(self) -> Any:
+            self._force_full = True
+            return super().get_diff_image()
+
+    ipympl.FigureManager(WholeFrames(figure), 0)
 
 
 def show_in(host: str, explorer: Explorer, port: int) -> None:
@@ -77,8 +88,6 @@ def show_in(host: str, explorer: Explorer, port: int) -> None:
         canvas.header_visible = canvas.footer_visible = canvas.toolbar_visible = False
         display(canvas)
     else:
-        from matplotlib import pyplot
-
         canvas.manager.set_window_title("evolbrian explorer")
         pyplot.show()
 

@@ -37,8 +37,7 @@ def state_box(
         sides.append(style.padded(values, 0.14, plane.system.sizes[k]))
     if len(sides) == 1:
         rates = plane.rates(np.linspace(sides[0][0], sides[0][1], 50)[:, None], view.values)
-        usual = np.quantile(np.nan_to_num(rates), [0.05, 0.9])
-        sides.append(style.padded([0, *usual], 0.6))
+        sides.append(style.padded([0, *np.quantile(np.nan_to_num(rates), [0.05, 0.9])], 0.6))
     return np.array(sides)
 
 

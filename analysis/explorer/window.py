@@ -68,6 +68,9 @@ class Explorer:
         )
         self._draw_all()
 
+    def __repr__(self) -> str:
+        return f"<Explorer of {self.view.neuron.name}>"
+
     def set(self, **values: Any) -> None:
         """Move sliders, or set initial values. Values have their units."""
         neuron = self.view.neuron.with_parameters(**values)

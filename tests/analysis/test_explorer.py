@@ -163,7 +163,7 @@ def test_a_notebook_gets_a_live_canvas():
         return explorer
 
     explorer = asyncio.run(cell())
-    assert type(explorer.figure.canvas).__module__.startswith("ipympl")
+    assert isinstance(explorer.figure.canvas, sys.modules["ipympl.backend_nbagg"].Canvas)
     assert explorer.overview is not None and matplotlib.get_backend() == "agg"
 
 
