@@ -21,6 +21,7 @@ def explore(
     x: str | None = None,
     y: str | None = None,
     duration: Any = None,
+    dt: Any = None,
     diagram: str | None = None,
     caption: str | None = None,
     show: bool | str = True,
@@ -35,13 +36,14 @@ def explore(
         ranges: `(low, high)` of sliders by name.
         x, y: The variables to show; by default the first two.
         duration: The length of the time course.
+        dt: Its time step; by default the model's own, or else one at which it is stable.
         diagram: "bifurcation", "frequency" or "set point".
         caption: A line of text above the panels.
         show: "window", "notebook", "browser", True for whichever suits, or False for none.
         port: For the browser; by default any free one.
     """
     choices = {"parameter": parameter, "ranges": ranges, "x": x, "y": y, "duration": duration}
-    view = view_of(model, parameters, **choices, diagram=diagram, caption=caption)
+    view = view_of(model, parameters, **choices, dt=dt, diagram=diagram, caption=caption)
     check_integer("port", port, 0)
     host = choose_host(show)
     explorer = Explorer(new_figure(host), view, preset_name(model))

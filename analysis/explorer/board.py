@@ -79,7 +79,9 @@ class Board:
         if others := [system.names[k] for k in self.plane.others]:
             listed = ", ".join(others) if len(others) < 6 else "the other variables"
             notes.append(f"Nullclines take {listed} at steady state.")
-        return " ".join([*notes, *system.notes])
+        if system.notes:
+            notes += ["For the analysis:", *system.notes]
+        return " ".join([f"Steps of {self.view.dt * 1e3:g} ms.", *notes])
 
     def say(self, text: str | None) -> None:
         """Show a message in place of the hint."""

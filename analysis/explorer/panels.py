@@ -119,6 +119,8 @@ class PhasePanel(Panel):
             ax, "Phase line" if self.is_line else "Phase plane", *(a.label for a in axes)
         )
         self.sizes = np.array([axis.size for axis in axes])
+        # Each point of the grid costs a Jacobian of the whole model.
+        self.resolution = int(np.clip(6 * _GRID // len(plane.system.names), 12, _GRID))
         self.box = np.array([[0.0, 1.0], [0.0, 1.0]])
         still = np.zeros((ARROWS, ARROWS, 2))
         self.arrows = self.add(draw_arrows(ax, still, still))
@@ -147,7 +149,7 @@ class PhasePanel(Panel):
         self.arrows.set_offsets(places := grid.reshape(-1, 2) / self.sizes)
         self.arrows.XY = places
         self.arrows.set_UVC(*(unit_arrows(rates, self.box).reshape(-1, 2) / self.sizes).T)
-        lines = self.plane.nullclines(self.box, _GRID, values)
+        lines = self.plane.nullclines(self.box, self.resolution, values)
         for artist, points in zip(self.nullclines, lines, strict=True):
             artist.set_data(*(points / self.sizes).T)
         kept = thinned(traces[x.name])

@@ -81,7 +81,8 @@ class Calculator:
             states = self.search.at(values)
         moving = np.zeros(0, complex)
         if not len(states) and len(course.time):
-            moments = np.linspace(0, len(course.time) - 1, _PATH_SAMPLES).astype(int)
+            last = (len(course.time) - 1) // (2 if course.diverged else 1)
+            moments = np.linspace(0, last, _PATH_SAMPLES).astype(int)
             path = np.stack([course.traces[name][moments] for name in system.names], axis=-1)
             slopes = system.linearise(path, values | {"t": course.time[moments]})[1]
             moving = sorted_eigenvalues(slopes).ravel()

@@ -50,6 +50,7 @@ def write_script(view: View, path: Path) -> None:
         "diagram": view.diagram,
         **dict(zip("xy", view.variables, strict=False)),
         "duration": f"{view.duration * 1e3:.15g}*ms",
+        "dt": f"{view.dt * 1e3:.15g}*ms",
         "ranges": {
             name: tuple(_text(axis, end) for end in view.spans[name])
             for name, axis in view.sliders.items()

@@ -3,17 +3,18 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from brian2 import second, volt
+from brian2 import second
 
 from evolbrian.dynamics.plane import choose_variables
-from evolbrian.dynamics.search import ContinuumError, Search
 from evolbrian.dynamics.symbolic import DEFAULT_DT
 from evolbrian.dynamics.system import System
 from evolbrian.dynamics.units import Axis, Span, axis_of, si_spans
 from evolbrian.errors import ModelError, SettingError, check_choice
 from evolbrian.neurons import Neuron
+from evolbrian.neurons.group import check_time_step
 from evolbrian.neurons.quantities import positive_setting
+
+from .defaults import default_span, from_rest, with_stable_steps
 
 DIAGRAMS = ("bifurcation", "frequency", "set point")
 MAX_STEPS = 1_000_000
@@ -29,11 +30,8 @@ class View:
     spans: dict[str, Span]  # of the sliders
     sliders: dict[str, Axis]
     duration: float
+    dt: float
     caption: str
-
-    @property
-    def dt(self) -> float:
-        return float(self.neuron.dt or DEFAULT_DT)
 
     @property
     def steps(self) -> int:
@@ -63,17 +61,21 @@ def make_view(
     duration: Any = None,
     diagram: str | None = None,
     caption: str = "",
+    dt: Any = None,
 ) -> View:
     """Check the choices that were made, and make the others."""
     names = [name for name in neuron.parameters if name in neuron.identifiers]
     if not names:
         raise ModelError(f"{neuron.name} has no parameter to explore.")
-    dt = float(neuron.dt or DEFAULT_DT)
-    length = (
-        _DEFAULT_STEPS * dt if duration is None else positive_setting("duration", duration, second)
+    step = positive_setting(
+        "dt", dt if dt is not None else neuron.dt or DEFAULT_DT * second, second
     )
-    if not 10 <= length / dt <= MAX_STEPS:
-        raise SettingError(f"duration must be 10 to {MAX_STEPS:,} steps of {dt * second}.")
+    check_time_step(neuron, step)
+    length = _DEFAULT_STEPS * step
+    if duration is not None:
+        length = positive_setting("duration", duration, second)
+    if not 10 <= length / step <= MAX_STEPS:
+        raise SettingError(f"duration must be 10 to {MAX_STEPS:,} steps of {step * second}.")
     system = System(neuron, time=length * second)
     given = si_spans(neuron, ranges)
     for name in given:
@@ -83,8 +85,12 @@ def make_view(
     spans = {}
     for name in dict.fromkeys([parameter, *names]):
         value = float(neuron.parameters[name])
-        low, high = given.get(name) or _default_span(system, name, value)
+        low, high = given.get(name) or default_span(system, name, value)
         spans[name] = min(low, value), max(high, value)
+    neuron = from_rest(system)
+    if dt is None and neuron.dt is None:
+        neuron, step = with_stable_steps(neuron, system, parameter, spans[parameter], step)
+        length = min(length, 3 * _DEFAULT_STEPS * step) if duration is None else length
     if diagram is None:
         diagram = "frequency" if neuron.reset else "bifurcation"
     return View(
@@ -95,31 +101,6 @@ def make_view(
         spans,
         {name: axis_of(neuron, name, span) for name, span in spans.items()},
         length,
+        step,
         str(caption),
     )
-
-
-def _default_span(system: System, name: str, value: float) -> Span:
-    dimensions = system.neuron.dimensions(name)
-    if dimensions == volt.dim and not 0 < value < 0.01:
-        return value - 0.03, value + 0.03
-    if value:
-        return (value / 10, 2.5 * value) if value > 0 else (2 * value, -value / 2)
-    reach = _effective_change(system, name) or axis_of(system.neuron, name).size
-    return -reach / 4, reach
-
-
-def _effective_change(system: System, name: str) -> float:
-    """A round change of a parameter that shifts the first variable noticeably from rest."""
-    try:
-        state = next(iter(Search(system, {}, starts=64).at({})), system.start)
-    except ContinuumError:
-        state = system.start
-    slopes = system.linearise(state, {}, by=(name,))[1]
-    with np.errstate(all="ignore"):
-        try:
-            shift = np.linalg.solve(slopes[:, :-1], slopes[:, -1])[0]
-        except np.linalg.LinAlgError:
-            return 0.0
-        change = max(0.6 * abs(state[0]), 2 * system.sizes[0]) / abs(shift)
-    return float(f"{change:.0e}") if np.isfinite(change) else 0.0

@@ -14,6 +14,7 @@ from evolbrian.errors import SettingError
 @click.option("--range", "span", nargs=2, metavar="LOW HIGH", help="The range of --parameter.")
 @set_option
 @click.option("--duration", type=float, metavar="MS", help="The length of the time course.")
+@click.option("--dt", type=float, metavar="MS", help="Its time step.")
 @click.option("--browser", is_flag=True, help="Use a browser even if there is a display.")
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=0, help="For the browser; by default any free."
@@ -29,6 +30,7 @@ def explore(
     span: tuple[str, str] | None,
     settings: tuple[str, ...],
     duration: float | None,
+    dt: float | None,
     browser: bool,
     port: int,
     out: Path | None,
@@ -53,6 +55,7 @@ def explore(
         parameters=read_settings(neuron, settings),
         ranges=ranges,
         duration=None if duration is None else duration * ms,
+        dt=None if dt is None else dt * ms,
         show=False if out else "browser" if browser else True,
         port=port,
     )

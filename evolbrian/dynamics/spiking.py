@@ -4,6 +4,7 @@ They take a model and `parameters` as `continuation` does, measure after `transi
 the first half of `duration`), and pass further options such as `dt` or `seed` to `simulate`.
 """
 
+import copy
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,15 +18,18 @@ from evolbrian.dynamics.firing import REGIMES, Firing, measure_firing
 from evolbrian.dynamics.models import Model, Values, as_neuron
 from evolbrian.dynamics.spiking_results import Curves, Envelope, RegimeMap, Scatter, SetPoint
 from evolbrian.dynamics.units import Axis, axis_of, check_known
-from evolbrian.errors import ModelError, SettingError, check_choice
+from evolbrian.errors import ModelError, SettingError, check_choice, unknown_name
 from evolbrian.neurons import Neuron
 from evolbrian.neurons.driving import base_name, driven, extended
 from evolbrian.neurons.quantities import as_quantity, positive_setting
 from evolbrian.simulation import simulate
 from evolbrian.simulation.results import labelled
+from evolbrian.simulation.stimuli import as_stimuli
 
 _ORIGIN = "approach_origin"
 _SETTLED = 0.01
+_OWN_OPTIONS = ("duration", "transient", "hysteresis", "threshold", "parameters")
+_PASSED_ON = {"stimulus", "dt", "seed", "dtype", "backend", "workers", "executor", "progress"}
 
 
 @dataclass
@@ -104,8 +108,6 @@ def reset_diagram(
     model: Model, parameter: str, values: Any, variable: str, **options: Any
 ) -> Scatter:
     """The value of a variable just after each reset, against a parameter."""
-    if "record_dt" in options:
-        raise SettingError("reset_diagram needs every step, so it takes no record_dt.")
     run = _run(model, {parameter: values}, [variable], **options)
     late, first = run.late(variable), np.searchsorted(run.result["time"].values, run.start)
     steps = np.rint(run.result["spike_times"].values / run.dt) + 1 - first
@@ -179,6 +181,8 @@ def _run(
     parameters: Values | None = None,
     **options: Any,
 ) -> Run:
+    for name in sorted(options.keys() - _PASSED_ON):
+        raise SettingError(unknown_name("option", name, [*_PASSED_ON, *_OWN_OPTIONS]))
     swept = {n: as_quantity(n, v, error=SettingError).reshape(-1) for n, v in sweep.items()}
     for name, values in swept.items():
         if not values.size:
@@ -221,7 +225,12 @@ def _from_both_ends(
     approach = f"({_ORIGIN} - {base})*clip(1.2 - 1.5*t/{part}, 0, 1)**2"
     model = extended(neuron, "", {_ORIGIN: values[0], part: transient * second})
     sweep = {_ORIGIN: [values.min(), values.max()], base: values}
-    result = simulate(driven(model, name, approach), stop * second, sweep=sweep, **options)
+    stimuli = [copy.copy(stimulus) for stimulus in as_stimuli(options.get("stimulus"))]
+    for stimulus in stimuli:
+        if stimulus.target == name:
+            stimulus.target = base
+    options = {**options, "stimulus": stimuli, "sweep": sweep}
+    result = simulate(driven(model, name, approach), stop * second, **options)
     return result.rename({_ORIGIN: "direction", base: name}).assign_coords(direction=["up", "down"])
 
 

@@ -101,7 +101,11 @@ def jacobian(model: Model, *, parameters: Mapping[str, Any] | None = None) -> sy
 def sorted_eigenvalues(jacobians: np.ndarray) -> np.ndarray:
     """By falling real part; NaN for a matrix that is not finite."""
     finite = np.isfinite(jacobians).all(axis=(-2, -1))[..., None]
-    values = np.linalg.eigvals(np.where(finite[..., None], jacobians, 0)).astype(complex)
+    # With the fastest variables first, the QR algorithm keeps slow eigenvalues beside huge ones.
+    order = np.argsort(-np.abs(np.diagonal(jacobians, axis1=-2, axis2=-1)), axis=-1)
+    graded = np.take_along_axis(jacobians, order[..., None], axis=-2)
+    graded = np.take_along_axis(graded, order[..., None, :], axis=-1)
+    values = np.linalg.eigvals(np.where(finite[..., None], graded, 0)).astype(complex)
     return np.where(finite, np.sort(values, axis=-1)[..., ::-1], np.nan)
 
 

@@ -94,7 +94,10 @@ class Translator:
         }
 
     def __call__(self, code: str) -> sympy.Expr:
-        return self._translate(parse_expression(code))
+        expression = self._translate(parse_expression(code))
+        if expression.has(sympy.zoo, sympy.nan, sympy.I):
+            raise ModelError(f"{' '.join(code.split())!r} has no real, finite value.")
+        return expression
 
     def _translate(self, node: ast.expr) -> Any:
         value = self._value(node)

@@ -133,6 +133,7 @@ class Tracer:
             node.tangent = -node.tangent
         return Curve(backward[:0:-1] + forward, (first, last))
 
+    @np.errstate(all="ignore")
     def _follow(self, start: Node) -> tuple[list[Node], str | None]:
         nodes, step, trend = [start], EVENT_STEP, None
         while len(nodes) < MAX_NODES:
@@ -171,8 +172,7 @@ class Tracer:
 
     def _room(self, node: Node) -> tuple[float, int]:
         """The step that reaches the edge of the range, and the unknown whose edge that is."""
-        with np.errstate(all="ignore"):
-            steps = (np.where(node.tangent > 0, self.high, self.low) - node.y) / node.tangent
+        steps = (np.where(node.tangent > 0, self.high, self.low) - node.y) / node.tangent
         steps[node.tangent == 0] = np.inf
         return float(steps.min()), int(steps.argmin())
 

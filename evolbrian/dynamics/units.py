@@ -86,6 +86,8 @@ def si_span(neuron: Neuron, name: str, pair: Any) -> Span:
     low, high = (np.asarray(as_quantity(label, end, dimensions, SettingError)) for end in pair)
     if low.ndim or high.ndim or not low < high:
         raise SettingError(f"{label} must run from a lower value to a higher one.")
+    if high - low < 1e-9 * abs(high):
+        raise SettingError(f"{label} is too narrow: its ends differ only past the ninth digit.")
     return float(low), float(high)
 
 

@@ -1,4 +1,5 @@
 import asyncio
+import re
 import runpy
 import sys
 from importlib.util import find_spec
@@ -110,6 +111,15 @@ def test_a_group_gets_sliders_in_sensible_units():
     explorer.set(I=400 * pA)
     assert explorer.view.spans["I"][1] >= 400e-12
     assert explorer.snapshot.outcome.rate == pytest.approx(100 / np.log(2), rel=0.02)
+
+
+def test_a_file_with_no_start_method_or_step_still_shows_spikes(tmp_path):
+    text = (MODEL_FOLDER / "hodgkin-huxley.toml").read_text().partition("[initial]")[0]
+    (tmp_path / "bare.toml").write_text(re.sub(r"(?m)^(method|dt|refractory) =.*", "", text))
+    explorer = eb.explore(tmp_path / "bare.toml", show=False)
+    assert np.ptp(explorer.snapshot.outcome.course.traces["v"]) < 1e-6
+    explorer.sliders["I"].set_val(10)
+    assert explorer.snapshot.outcome.rate == pytest.approx(68.3, abs=0.5)  # a period of 14.6 ms
 
 
 def test_many_sliders_have_pages():

@@ -63,6 +63,11 @@ def test_hodgkin_huxley_starts_firing_abruptly_and_stops_smoothly():
     assert (first.criticality, second.criticality) == ("subcritical", "supercritical")
 
 
+def test_gates_that_are_faster_by_forty_orders_cause_no_false_points():
+    diagram = eb.continuation("hodgkin-huxley", "I", -1000 * DENSITY, 5 * DENSITY)
+    assert found(diagram) == [] and all(branch.stable.all() for branch in diagram.branches)
+
+
 def test_izhikevich_and_adex_match_their_closed_forms():
     a, b = 0.02, 0.2
     hopf_at = (a - 5) / 0.08

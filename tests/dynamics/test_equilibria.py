@@ -140,6 +140,8 @@ def test_noise_and_time_are_handled_and_noted():
         (lambda: eb.equilibria("dC/dt = O - 2*C : 1\ndO/dt = 2*C - O : 1"), "not isolated"),
         (lambda: eb.equilibria("dv/dt = -v : volt"), "equation of v"),
         (lambda: eb.equilibria("dv/dt = vv - v : 1"), "Unknown name 'vv'"),
+        (lambda: eb.equilibria("dv/dt = (sqrt(-1) - v)/ms : 1"), "no real, finite value"),
+        (lambda: eb.continuation("lif", "I", 1, 1 + 1e-12), "too narrow"),
         (lambda: eb.equilibria(eb.LIF(I=[1, 2])), "I holds an array"),
         (lambda: eb.equilibria("adex", {"v": (0, 1)}), "range of v must have the unit volt"),
         (lambda: eb.equilibria("adex", frozen=["W"]), "Did you mean 'w'"),

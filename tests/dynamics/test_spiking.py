@@ -32,6 +32,12 @@ def test_rates_and_intervals_match_the_closed_form():
     assert np.nanmax(diagram.plot().lines[0].get_ydata()) == pytest.approx(1e3 / expected[1], 0.01)
 
 
+def test_a_stimulus_adds_to_the_swept_input():
+    options = {"duration": 100 * ms, "stimulus": eb.Constant(1), "backend": "numpy"}
+    rate = eb.fi_curve(eb.EigenLIF(gamma=0), "I", [0.3, 0.7], **options).data.rate
+    assert rate.values == pytest.approx(np.array([[130, 170]] * 2), rel=0.01)
+
+
 def test_the_envelope_of_a_hopf_normal_form_is_a_square_root():
     equations = """
     dx/dt = (p*x - y - x*(x**2 + y**2))/ms : 1
@@ -105,6 +111,7 @@ def test_regimes_of_spike_trains(times, regime, rate):
         (lambda: eb.fi_curve("lif", "I", []), "one or more values"),
         (lambda: eb.fi_curve("lif", "tau", [-1, 1] * ms), "tau must be positive"),
         (lambda: eb.fi_curve("lif", "I", [1], transient=2 * second), "part of the duration"),
+        (lambda: eb.fi_curve("lif", "I", [1], durations=1), "Did you mean 'duration'"),
         (lambda: eb.reset_diagram("adex", "a", [0], "W"), "Did you mean 'w'"),
         (lambda: eb.regime_map("lif", {"I": [1]}), "two parameters"),
     ],

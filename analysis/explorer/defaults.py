@@ -1,0 +1,84 @@
+"""Choices for a model that does not state them: where it starts, its steps and its sliders."""
+
+import copy
+
+import numpy as np
+from brian2 import Quantity, volt
+
+from evolbrian.dynamics.search import ContinuumError, Search
+from evolbrian.dynamics.stability import Equilibria, sorted_eigenvalues
+from evolbrian.dynamics.system import System
+from evolbrian.dynamics.units import Span, axis_of
+from evolbrian.neurons import Neuron
+
+from .time_course import Stepper
+
+_TRIAL_STEPS = 1000
+_REFINEMENTS = (1, 2, 4, 10, 20, 40, 100)
+
+
+def from_rest(system: System) -> Neuron:
+    """Brian2 starts unset variables at zero, which for a potential is far from rest."""
+    if not system.start.any():
+        for point in Equilibria(system, _rests(system), {}):
+            if point.stable and point.attainable:
+                return system.neuron.with_parameters(**point.state)
+    return system.neuron
+
+
+def with_stable_steps(
+    neuron: Neuron, system: System, parameter: str, span: Span, dt: float
+) -> tuple[Neuron, float]:
+    """A method and a step that resolve the model. Brian2's defaults diverge on Hodgkin-Huxley."""
+    is_plain_flow = not (neuron.reset or neuron.equations.is_stochastic)
+    if neuron.method is None and is_plain_flow and system.enters_nonlinearly.any():
+        neuron = copy.copy(neuron)
+        neuron.method = "rk2"
+    stepper = Stepper(neuron)
+    is_explicit = is_plain_flow and neuron.method not in (None, "exact", "exponential_euler")
+
+    def resolves(value: float, step: float) -> bool:
+        trial = copy.copy(neuron)
+        trial.parameters[parameter] = Quantity(value, dim=neuron.dimensions(parameter))
+        course = stepper.run(trial, _TRIAL_STEPS, step)
+        if course.diverged or not is_explicit:
+            return not course.diverged
+        path = np.stack([course.traces[name][::3] for name in system.names], axis=-1)
+        slopes = system.linearise(path, {parameter: value, "t": course.time[::3]})[1]
+        return bool(np.nanmax(np.abs(sorted_eigenvalues(slopes)), initial=0) * step < 1)
+
+    values = float(neuron.parameters[parameter]), span[1]
+    steps = (dt / parts for parts in _REFINEMENTS)
+    return neuron, next((step for step in steps if all(resolves(v, step) for v in values)), dt)
+
+
+def default_span(system: System, name: str, value: float) -> Span:
+    dimensions = system.neuron.dimensions(name)
+    if dimensions == volt.dim and not 0 < value < 0.01:
+        return value - 0.03, value + 0.03
+    if value > 0 and name == "I":
+        return 0, 2.5 * value
+    if value:
+        return (value / 10, 2.5 * value) if value > 0 else (2 * value, -value / 2)
+    reach = _effective_change(system, name) or axis_of(system.neuron, name).size
+    return -reach / 4, reach
+
+
+def _effective_change(system: System, name: str) -> float:
+    """A round change of a parameter that shifts the first variable noticeably from rest."""
+    state = next(iter(_rests(system)), system.start)
+    slopes = system.linearise(state, {}, by=(name,))[1]
+    with np.errstate(all="ignore"):
+        try:
+            shift = np.linalg.solve(slopes[:, :-1], slopes[:, -1])[0]
+        except np.linalg.LinAlgError:
+            return 0.0
+        change = max(0.6 * abs(state[0]), 2 * system.sizes[0]) / abs(shift)
+    return float(f"{change:.0e}") if np.isfinite(change) else 0.0
+
+
+def _rests(system: System) -> np.ndarray:
+    try:
+        return Search(system, {}, starts=64).at({})
+    except ContinuumError:
+        return np.empty((0, len(system.names)))
