@@ -64,7 +64,7 @@ PRESETS: dict[str, tuple[Callable[[], Neuron], dict[str, Any]]] = {
             "ranges": {"I": (0, "1500*pA"), "a": ("-10*nS", "80*nS"), "V_r": ("-80*mV", "-44*mV")},
             "duration": "600*ms",
             "caption": "Each spike adds b to the adaptation current. "
-            "A reset V_r above V_T gives bursts.",
+            "Raise V_r to -48 mV for bursts.",
         },
     ),
     "evol": (

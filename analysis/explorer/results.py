@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evolbrian.dynamics.branches import trace_branches
+from evolbrian.dynamics.all_branches import trace_branches
 from evolbrian.dynamics.diagram import BifurcationDiagram
 from evolbrian.dynamics.firing import REGIMES, measure_firing
 from evolbrian.dynamics.one_parameter import as_diagram

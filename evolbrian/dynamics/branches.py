@@ -1,6 +1,5 @@
-"""Branches of equilibria in one parameter, and the bifurcations on them."""
+"""A branch of equilibria in one parameter, and the bifurcations on it."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise
@@ -13,21 +12,12 @@ from evolbrian.dynamics.stability import sorted_eigenvalues
 from evolbrian.dynamics.system import Changes, System
 from evolbrian.dynamics.tracing import (
     EVENT_STEP,
-    FINISHED,
-    MAX_STEP,
-    STALLED,
     UNBOUNDED,
     Curve,
     Node,
     Tracer,
 )
 from evolbrian.dynamics.units import Span
-
-MAX_BRANCHES = 100
-_SAME_PLACE = 5 * EVENT_STEP
-# Where in the range to look for equilibria: at both ends, and between them off round values,
-# at which bifurcations of textbook models tend to lie.
-_PLACES = np.concatenate([[1e-6], (np.arange(24) + 0.4142) / 24, [1 - 1e-6]])
 
 
 class Event(NamedTuple):
@@ -157,80 +147,6 @@ class BranchTracer(EquilibriumTracer):
             is_inside = found and (found.y > self.low).all() and (found.y < self.high).all()
             if found and is_inside and abs(found.y[-1] - node.y[-1]) > 1e-11 * weights[-1]:
                 yield found.y
-
-
-class Traced(NamedTuple):
-    tracer: BranchTracer | None  # None if there is no equilibrium
-    curves: list[Curve]
-    events: list[Event]
-    lost: list[np.ndarray]  # equilibria from which no branch was followed
-
-
-def trace_branches(
-    system: System,
-    parameter: str,
-    span: Span,
-    spans: Mapping[str, Span],
-    changes: Changes,
-    checkpoint: Callable[[], None] = lambda: None,
-) -> Traced:
-    search = Search(system, spans, starts=64, iterations=40, checkpoint=checkpoint)
-    values = span[0] + _PLACES * (span[1] - span[0])
-    found = search.along(changes, parameter, values)
-    if not sum(map(len, found)):
-        return Traced(None, [], [], [])
-    # An end of the range is often a pole, such as a time constant of 0.
-    inner = np.vstack(found[1:-1])
-    samples = inner if len(inner) else np.vstack(found)
-    tracer = BranchTracer(system, {parameter: span}, changes, search, samples)
-    seeds = [np.append(x, values[k]) for k in np.roll(range(len(values)), -1) for x in found[k]]
-    traced = Traced(tracer, [], [], [])
-    across = np.append(np.zeros(len(system.names)), span[1] - span[0])
-    for rough in seeds:  # grows at branch points
-        seed = node.y if (node := tracer.correct(rough, across)) else rough
-        if (np.abs(seed) > tracer.limits).any() or is_covered(tracer, traced.curves, seed):
-            continue
-        curve = tracer.trace(seed) if len(traced.curves) < MAX_BRANCHES else None
-        if curve is None or len(curve.nodes) < 2:
-            traced.lost.append(seed)
-            continue
-        traced.curves.append(curve)
-        for event in tracer.bifurcations(curve):
-            if not any(_is_same(tracer, event, known) for known in traced.events):
-                traced.events.append(event)
-                if event.type == "branch":
-                    seeds.extend(tracer.offshoots(event.node))
-    traced.lost[:] = [y for y in traced.lost if not is_covered(tracer, traced.curves, y)]
-    # Where more than two branches meet, some cannot be followed into the point itself.
-    meetings = [event.node.y for event in traced.events if event.type == "branch"]
-    for curve in traced.curves:
-        first, last = (
-            FINISHED
-            if end == STALLED and any(_is_beside(tracer, y, at) for at in meetings)
-            else end
-            for end, y in zip(curve.ends, curve.ys[[0, -1]], strict=True)
-        )
-        curve.ends = first, last
-    return traced
-
-
-def is_covered(tracer: Tracer, curves: list[Curve], y: np.ndarray) -> bool:
-    return any(tracer.covers(curve.ys, y) for curve in curves)
-
-
-def _is_beside(tracer: Tracer, y: np.ndarray, point: np.ndarray) -> bool:
-    """The arms of a pitchfork leave it sideways, so the parameter must be closer than the state."""
-    is_level = abs(y[-1] - point[-1]) < _SAME_PLACE * tracer.floors[-1]
-    return bool(is_level) and tracer.distance(y, point) < 10 * MAX_STEP
-
-
-def _is_same(tracer: Tracer, one: Event, other: Event) -> bool:
-    tolerance = _SAME_PLACE if one.type == "branch" else 1e-7
-    return (
-        one.type == other.type
-        and tracer.distance(one.node.y, other.node.y) < tolerance
-        and math.isclose(one.frequency, other.frequency, rel_tol=1e-3)
-    )
 
 
 def _crossing(a: Node, b: Node) -> list[int]:

@@ -6,13 +6,8 @@ from typing import Any
 import numpy as np
 from brian2 import Hz
 
-from evolbrian.dynamics.branches import (
-    MAX_BRANCHES,
-    EquilibriumTracer,
-    Event,
-    Traced,
-    trace_branches,
-)
+from evolbrian.dynamics.all_branches import MAX_BRANCHES, Traced, trace_branches
+from evolbrian.dynamics.branches import EquilibriumTracer, Event
 from evolbrian.dynamics.diagram import BifurcationDiagram, BifurcationPoint, Branch
 from evolbrian.dynamics.hopf import criticality, first_lyapunov
 from evolbrian.dynamics.models import Model, Values, as_neuron

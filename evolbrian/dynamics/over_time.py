@@ -14,14 +14,12 @@ from evolbrian.dynamics import style
 from evolbrian.dynamics.models import Model, as_neuron
 from evolbrian.dynamics.stability import sorted_eigenvalues
 from evolbrian.dynamics.symbolic import symbol
-from evolbrian.dynamics.system import System, derivative
+from evolbrian.dynamics.system import ENTRIES_AT_ONCE, System, derivative
 from evolbrian.errors import SettingError
 from evolbrian.neurons import BifurcationNeuron, Neuron
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_ENTRIES_AT_ONCE = 2**22
 
 
 @dataclass(frozen=True)
@@ -75,7 +73,7 @@ def eigenvalues_over_time(model: Model, recording: xr.Dataset | StateMonitor) ->
             name: np.broadcast_to(known[name], shape).ravel() for name in needed & known.keys()
         }
         count, function = math.prod(shape), system.compile(slopes)
-        chunk = max(1, _ENTRIES_AT_ONCE // len(slopes))
+        chunk = max(1, ENTRIES_AT_ONCE // len(slopes))
         for start in range(0, count, chunk):
             part = {name: values[start : start + chunk] for name, values in changes.items()}
             states = np.zeros((min(chunk, count - start), len(system.names)))

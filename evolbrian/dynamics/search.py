@@ -12,7 +12,7 @@ import numpy as np
 from brian2 import molar, volt
 from sympy import prime
 
-from evolbrian.dynamics.system import Changes, System
+from evolbrian.dynamics.system import ENTRIES_AT_ONCE, Changes, System
 from evolbrian.dynamics.units import Span
 from evolbrian.errors import ModelError
 
@@ -58,11 +58,12 @@ class Search:
         def repeated(count: int) -> Changes:
             return changes if name is None else {**changes, name: np.repeat(values, count)}
 
-        probes = self._guesses(48 * len(values))
-        slopes = self.system.linearise(probes, repeated(48))[1]
+        each = max(8, 48 // len(values))
+        probes = self._guesses(each * len(values))
+        slopes = self.system.linearise(probes, repeated(each))[1]
         self._choose_free(np.diagonal(slopes, axis1=1, axis2=2))
         if _is_singular_everywhere(slopes):
-            self._refuse_continuum(probes, repeated(48))
+            self._refuse_continuum(probes, repeated(each))
             return [np.empty((0, len(self.low))) for _ in values]
         count = self.starts * min(len(self.free), 4)
         guesses = self._guesses(count * len(values))
@@ -113,10 +114,19 @@ class Search:
             states[:, level] = -rates[:, level] / slopes[:, level, level]
         return states
 
-    @np.errstate(all="ignore")
     def _solve(self, guesses: np.ndarray, changes: Changes) -> np.ndarray:
         """The root that each guess leads to, or NaN."""
-        roots, states, rows = np.full_like(guesses, np.nan), guesses.copy(), np.arange(len(guesses))
+        roots = np.full_like(guesses, np.nan)
+        parts = 1 + guesses.size * len(self.low) // ENTRIES_AT_ONCE
+        for rows in np.array_split(np.arange(len(guesses)), parts):
+            self._newton(guesses, changes, rows, roots)
+        return np.where(self.wrapped, (roots + np.pi) % (2 * np.pi) - np.pi, roots)
+
+    @np.errstate(all="ignore")
+    def _newton(
+        self, guesses: np.ndarray, changes: Changes, rows: np.ndarray, roots: np.ndarray
+    ) -> None:
+        states = guesses[rows]
         free, sizes = self.free, self.system.sizes[self.free]
         reach = np.abs(guesses[:, free]) + sizes
         for remaining in range(self.iterations - 1, -1, -1):
@@ -136,7 +146,6 @@ class Search:
             states, rows = states[going], rows[going]
             if not len(rows):
                 break
-        return np.where(self.wrapped, (roots + np.pi) % (2 * np.pi) - np.pi, roots)
 
     def _distinct(self, roots: np.ndarray) -> np.ndarray:
         free = self.free

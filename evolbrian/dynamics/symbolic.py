@@ -16,6 +16,7 @@ from brian2.core.namespace import DEFAULT_UNITS
 from evolbrian.dynamics.functions import Piece, exprel, positive, whole_part
 from evolbrian.errors import ModelError
 from evolbrian.neurons import Neuron
+from evolbrian.neurons.quantities import ARITHMETIC
 from evolbrian.neurons.syntax import parse_expression
 
 DEFAULT_DT = 1e-4
@@ -49,13 +50,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 # Conditions are 0 or 1.
 _OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.Pow: operator.pow,
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
+    **ARITHMETIC,
     ast.FloorDiv: lambda a, b: whole_part(a / b),
     ast.Mod: lambda a, b: a - b * whole_part(a / b),
     ast.Gt: lambda a, b: positive(a - b),

@@ -18,6 +18,7 @@ from evolbrian.neurons import Neuron
 from evolbrian.neurons.quantities import as_quantity
 
 MAX_VARIABLES = 100
+ENTRIES_AT_ONCE = 2**22  # of a batch of Jacobians
 _USUAL_SIZES = {volt.dim: 0.01, Hz.dim: 1.0, DIMENSIONLESS: 1.0}
 
 type Changes = Mapping[str, Any]  # SI values by parameter; arrays go with a batch of states

@@ -208,7 +208,9 @@ class Tracer:
     def _passes(self, a: np.ndarray, b: np.ndarray, y: np.ndarray) -> bool:
         return self.distance(y, b) < 2 * MAX_STEP and self.covers(np.array([a, b]), y, slack=0)
 
-    def covers(self, ys: np.ndarray, y: np.ndarray, slack: float = 1e-3) -> bool:
+    def covers(
+        self, ys: np.ndarray, y: np.ndarray, slack: float = 1e-3, roughly: bool = False
+    ) -> bool:
         """Whether the point `y` lies on the stretch of curve through the points `ys`."""
         weights = self.weights(y)
         chords, offsets = np.diff(ys, axis=0) / weights, self._offsets(y, ys[:-1]) / weights
@@ -218,6 +220,8 @@ class Tracer:
             parts = parts.clip(-slack, 1 + slack)
         gaps = np.linalg.norm(offsets - parts[:, None] * chords, axis=1)
         near = (gaps < 0.1 * lengths + 1e-8) & (np.abs(parts - 0.5) <= 0.5 + 2 * slack)
+        if roughly:
+            return bool(near.any())
         for k in np.flatnonzero(near):
             direction = chords[k] / lengths[k] * weights
             node = self.correct(ys[k] + parts[k] * chords[k] * weights, direction)

@@ -9,7 +9,7 @@ import numpy as np
 from brian2 import Quantity
 
 from evolbrian.dynamics import style
-from evolbrian.dynamics.branches import Traced, is_covered, trace_branches
+from evolbrian.dynamics.all_branches import Traced, is_covered, trace_branches
 from evolbrian.dynamics.loci import FoldTracer, HopfTracer
 from evolbrian.dynamics.models import Model, Values, as_neuron
 from evolbrian.dynamics.one_parameter import early_ends, system_varying

@@ -29,7 +29,7 @@ _UNITS = DEFAULT_UNITS | {
     for symbol, name in _SYMBOLS.items()
     for prefix in ("", "m", "u", "n", "p", "k", "M")
 }
-_OPERATORS: dict[type, Callable[..., Any]] = {
+ARITHMETIC: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
@@ -91,10 +91,10 @@ def _value_of(node: ast.expr) -> Any:
             if name not in _UNITS:
                 raise ModelError(unknown_name("unit", name, _UNITS))
             return 1.0 * _UNITS[name]
-        case ast.UnaryOp(op=op, operand=operand) if type(op) in _OPERATORS:
-            return _OPERATORS[type(op)](_value_of(operand))
-        case ast.BinOp(op=op, left=left, right=right) if type(op) in _OPERATORS:
-            return _OPERATORS[type(op)](_value_of(left), _value_of(right))
+        case ast.UnaryOp(op=op, operand=operand) if type(op) in ARITHMETIC:
+            return ARITHMETIC[type(op)](_value_of(operand))
+        case ast.BinOp(op=op, left=left, right=right) if type(op) in ARITHMETIC:
+            return ARITHMETIC[type(op)](_value_of(left), _value_of(right))
     raise ModelError(f"{ast.unparse(node)!r} is not a number with a unit.")
 
 

@@ -1,0 +1,118 @@
+"""Find every branch of equilibria in a range, with no starting point given."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from evolbrian.dynamics.branches import BranchTracer, Event
+from evolbrian.dynamics.search import Search
+from evolbrian.dynamics.system import Changes, System
+from evolbrian.dynamics.tracing import (
+    EVENT_STEP,
+    FINISHED,
+    MAX_STEP,
+    STALLED,
+    Curve,
+    Tracer,
+)
+from evolbrian.dynamics.units import Span
+
+MAX_BRANCHES = 100
+_SAME_PLACE = 5 * EVENT_STEP
+# Where in the range to look for equilibria: at both ends, and between them off round values,
+# at which bifurcations of textbook models tend to lie.
+_PLACES = np.concatenate([(np.arange(24) + 0.4142) / 24, [1 - 1e-6, 1e-6]])
+# A briefer search at more places catches small closed branches.
+_FINE_PLACES = (np.arange(128) + 0.7183) / 128
+
+
+class Traced(NamedTuple):
+    tracer: BranchTracer | None  # None if there is no equilibrium
+    curves: list[Curve]
+    events: list[Event]
+    lost: list[np.ndarray]  # equilibria from which no branch was followed
+
+
+def trace_branches(
+    system: System,
+    parameter: str,
+    span: Span,
+    spans: Mapping[str, Span],
+    changes: Changes,
+    checkpoint: Callable[[], None] = lambda: None,
+) -> Traced:
+    search = Search(system, spans, starts=64, iterations=40, checkpoint=checkpoint)
+    brief = Search(system, spans, starts=12, iterations=25, checkpoint=checkpoint)
+    seeds, spare = (
+        _seeds(finder, changes, parameter, span[0] + places * (span[1] - span[0]))
+        for finder, places in ((search, _PLACES), (brief, _FINE_PLACES))
+    )
+    if not seeds and not spare:
+        return Traced(None, [], [], [])
+    # An end of the range is often a pole, such as a time constant of 0.
+    margin = 1e-3 * (span[1] - span[0])
+    inner = [y for y in seeds if span[0] + margin < y[-1] < span[1] - margin]
+    samples = np.array(inner or spare or seeds)[:, :-1]
+    tracer = BranchTracer(system, {parameter: span}, changes, search, samples)
+    traced = Traced(tracer, [], [], [])
+    _follow_seeds(tracer, seeds, traced)
+    for y in spare:  # nearly all are on a known branch, which a quick look settles
+        checkpoint()
+        if not any(tracer.covers(curve.ys, y, roughly=True) for curve in traced.curves):
+            _follow_seeds(tracer, [y], traced)
+    traced.lost[:] = [y for y in traced.lost if not is_covered(tracer, traced.curves, y)]
+    # Where more than two branches meet, some cannot be followed into the point itself.
+    meetings = [event.node.y for event in traced.events if event.type == "branch"]
+    for curve in traced.curves:
+        first, last = (
+            FINISHED
+            if end == STALLED and any(_is_beside(tracer, y, at) for at in meetings)
+            else end
+            for end, y in zip(curve.ends, curve.ys[[0, -1]], strict=True)
+        )
+        curve.ends = first, last
+    return traced
+
+
+def _seeds(search: Search, changes: Changes, name: str, values: np.ndarray) -> list[np.ndarray]:
+    found = search.along(changes, name, values)
+    return [np.append(x, value) for value, rows in zip(values, found, strict=True) for x in rows]
+
+
+def _follow_seeds(tracer: BranchTracer, seeds: list[np.ndarray], traced: Traced) -> None:
+    across = np.append(np.zeros(tracer.state_count), tracer.floors[-1])
+    for rough in seeds:  # grows at branch points
+        seed = node.y if (node := tracer.correct(rough, across)) else rough
+        if (np.abs(seed) > tracer.limits).any() or is_covered(tracer, traced.curves, seed):
+            continue
+        curve = tracer.trace(seed) if len(traced.curves) < MAX_BRANCHES else None
+        if curve is None or len(curve.nodes) < 2:
+            traced.lost.append(seed)
+            continue
+        traced.curves.append(curve)
+        for event in tracer.bifurcations(curve):
+            if not any(_is_same(tracer, event, known) for known in traced.events):
+                traced.events.append(event)
+                if event.type == "branch":
+                    seeds.extend(tracer.offshoots(event.node))
+
+
+def is_covered(tracer: Tracer, curves: list[Curve], y: np.ndarray) -> bool:
+    return any(tracer.covers(curve.ys, y) for curve in curves)
+
+
+def _is_beside(tracer: Tracer, y: np.ndarray, point: np.ndarray) -> bool:
+    """The arms of a pitchfork leave it sideways, so the parameter must be closer than the state."""
+    is_level = abs(y[-1] - point[-1]) < _SAME_PLACE * tracer.floors[-1]
+    return bool(is_level) and tracer.distance(y, point) < 10 * MAX_STEP
+
+
+def _is_same(tracer: Tracer, one: Event, other: Event) -> bool:
+    tolerance = _SAME_PLACE if one.type == "branch" else 1e-7
+    return (
+        one.type == other.type
+        and tracer.distance(one.node.y, other.node.y) < tolerance
+        and math.isclose(one.frequency, other.frequency, rel_tol=1e-3)
+    )
