@@ -45,7 +45,8 @@ CASES: dict[str, Callable[[], Any]] = {
 
 def main() -> None:
     if sys.argv[1:2] == ["--measure"]:
-        eb.continuation  # noqa: B018  (imports are not timed)
+        for name in ("bifurcation_curves", "fi_curve"):
+            getattr(eb, name)  # imports are not timed
         started = time.perf_counter()
         CASES[json.loads(sys.argv[2])[0]]()
         print(json.dumps({"seconds": time.perf_counter() - started}))

@@ -21,10 +21,14 @@ _EXPORTS = {
         *("simulate", "classify", "Classification", "save_result", "load_result"),
         *("Constant", "Step", "Ramp", "Sine", "Noise", "Poisson", "Samples"),
     ],
-    "dynamics": [
-        *("jacobian", "equilibria", "phase_plane", "eigenvalues_over_time"),
-        *("continuation", "bifurcation_curves", "fi_curve", "envelope"),
-        *("interval_diagram", "reset_diagram", "regime_map", "set_point"),
+    "dynamics.stability": ["jacobian", "equilibria"],
+    "dynamics.plane": ["phase_plane"],
+    "dynamics.over_time": ["eigenvalues_over_time"],
+    "dynamics.one_parameter": ["continuation"],
+    "dynamics.two_parameters": ["bifurcation_curves"],
+    "dynamics.spiking": [
+        *("fi_curve", "envelope", "interval_diagram"),
+        *("reset_diagram", "regime_map", "set_point"),
     ],
     "analysis.explorer": ["explore"],
 }

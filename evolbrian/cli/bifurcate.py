@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from evolbrian.dynamics.two_parameters import BifurcationCurves
 
 
-@click.command()
+@click.command(short_help="Find the bifurcations of a neuron model.")
 @click.argument("model")
 @click.option("--parameter", required=True, metavar="NAME", help="The parameter to vary.")
 @click.option(
@@ -49,8 +49,9 @@ def bifurcate(
     """Find the folds, Hopf points and branch points of MODEL: a TOML file or a built-in name."""
     from brian2 import ms
 
-    from evolbrian.dynamics import bifurcation_curves, continuation
     from evolbrian.dynamics.models import as_neuron
+    from evolbrian.dynamics.one_parameter import continuation
+    from evolbrian.dynamics.two_parameters import bifurcation_curves
     from evolbrian.dynamics.units import given_axis
 
     neuron = as_neuron(model)

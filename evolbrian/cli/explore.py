@@ -8,7 +8,7 @@ from evolbrian.cli.models import read_settings, set_option, value_of
 from evolbrian.errors import SettingError
 
 
-@click.command()
+@click.command(short_help="Explore a neuron model with sliders.")
 @click.argument("model", default="fitzhugh-nagumo")
 @click.option("--parameter", metavar="NAME", help="The parameter of the diagram.")
 @click.option("--range", "span", nargs=2, metavar="LOW HIGH", help="The range of --parameter.")

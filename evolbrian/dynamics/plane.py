@@ -201,7 +201,7 @@ def _default_box(plane: Plane, rests: np.ndarray, spans: Mapping[str, Span]) -> 
     system, first = plane.system, plane.shown[0]
     landmarks = np.vstack([rests, system.start])
     name, column = system.names[first], landmarks[:, first]
-    room = max(0.5 * np.ptp(column), 0.6 * np.abs(column).max(), 2 * system.sizes[first])
+    room = max(0.5 * np.ptp(column), 0.6 * np.abs(column).max(), 3.5 * system.sizes[first])
     high = max(column.max() + room, -0.8 * column.min())  # spikes rise from rest to above zero
     states = np.tile(landmarks[0], (100, 1))
     low, high = spans.get(name, (column.min() - 0.6 * room, high))
