@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
 import pytest
@@ -22,11 +21,9 @@ def test_an_installed_copy_classifies(source, tmp_path):
         subprocess.check_call([*pip, "wheel", "--no-deps", "-w", tmp_path, requirement])
         (requirement,) = tmp_path.glob("*.whl")
         assert requirement.stat().st_size < 25e6
-    subprocess.check_call([*pip, "install", "--no-deps", requirement])
-    # Dependencies are borrowed from this environment; its editable evolbrian is not, because
-    # Python does not read .pth files in a folder that a .pth file names.
+    subprocess.check_call([*pip, "install", "--constraint", ROOT / "constraints.txt", requirement])
     (packages,) = tmp_path.glob("venv/lib/*/site-packages")
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    assert (packages / "evolbrian" / "analysis").exists()
     assert not (packages / "analysis").exists()
 
     arguments = "classify fashion-dense --data fashion-mnist --duration 200 --trials 1000 --json"

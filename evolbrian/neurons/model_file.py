@@ -25,9 +25,8 @@ def read_model_file(path: PathLike) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise DataError(f"{path} is not UTF-8 text: save it with that encoding.") from None
     except tomllib.TOMLDecodeError as error:
-        raise DataError(
-            f'{path} is not valid TOML: {error}. Values with units need quotes, as in "20*ms".'
-        ) from None
+        hint = ' A value with a unit needs quotes, as in "20*ms".' * ("newline" in str(error))
+        raise DataError(f"{path} is not valid TOML: {error}.{hint}") from None
     for key, value in content.items():
         if key not in _KEYS:
             raise ModelError(f"{path}: {unknown_name('key', key, _KEYS)}")

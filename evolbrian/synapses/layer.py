@@ -12,7 +12,7 @@ from brian2 import Hz, NeuronGroup, Quantity
 from evolbrian.errors import ModelError, unknown_name
 from evolbrian.networks import INPUT, Connection, Layer, Network
 from evolbrian.networks.windows import Shape
-from evolbrian.neurons import Neuron, find_neuron
+from evolbrian.neurons import BifurcationNeuron, Neuron, find_neuron
 from evolbrian.neurons.driving import driven, extended
 from evolbrian.neurons.group import declare_group
 from evolbrian.neurons.quantities import unit_name
@@ -129,6 +129,11 @@ def plan_layers(
 def _ready_for_synapses(neuron: Neuron) -> tuple[Neuron, str, float, str]:
     if neuron.threshold is None:
         raise ModelError(f"{neuron.name} has no threshold, so it cannot pass on spikes.")
+    if neuron.name == BifurcationNeuron.__name__:  # by name, which a saved network keeps too
+        raise ModelError(
+            "The layers of a network do not couple the clusters of BifurcationNeuron. "
+            "Use its `group` method and your own Synapses."
+        )
     if neuron.input is None:
         raise ModelError(
             f"{neuron.name} has no I_syn, I or v: say with `input` what synapses add to."
