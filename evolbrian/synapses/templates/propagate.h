@@ -103,17 +103,18 @@ void average_pool(const int32_t* spikes, int count, const T* weights, T* target)
 
 // Finds the highest count of every window of one trial anew, a vector of channels at a time.
 template <typename G, typename T>
-void scan_windows(const T* weights, T* target, const int32_t* counts, int32_t* leaders) {
+void scan_windows(const T* weights, T* __restrict target, const int32_t* __restrict counts, int32_t* __restrict leaders) {
     for (int position = 0; position < G::outputs / G::channels; position++) {
         int32_t highest[G::channels] = {};
         for (int tap = 0; tap < G::Rows::taps * G::Columns::taps; tap++) {
             const int source = G::seen(position, tap, 0);
             if (source < 0) continue;
-            for (int k = 0; k < G::channels; k++) highest[k] = std::max(highest[k], counts[source + k]);
+            const int32_t* seen = counts + source;
+            for (int k = 0; k < G::channels; k++) highest[k] = seen[k] > highest[k] ? seen[k] : highest[k];
         }
         const T weight = weights[position];
         for (int k = 0; k < G::channels; k++) {
-            target[k] += highest[k] > leaders[k] ? weight : 0;
+            target[k] += T(highest[k] - leaders[k]) * weight;  // a count rises by at most one
             leaders[k] = highest[k];
         }
         target += G::channels;
