@@ -1,18 +1,115 @@
 """Open a network, whatever its source."""
 
+import inspect
+import os
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from evolbrian.errors import DataError, unknown_name
+import numpy as np
+
+from evolbrian.conversion.architecture import parse_shape
+from evolbrian.conversion.matlab import read_mat
+from evolbrian.conversion.nir import is_graph, read_nir
+from evolbrian.conversion.onnx import read_onnx
+from evolbrian.conversion.pytorch import is_module, read_module
+from evolbrian.conversion.stack import read_stack
+from evolbrian.conversion.standardisation import fold_standardisation
+from evolbrian.conversion.weights import read_safetensors
+from evolbrian.errors import DataError, SettingError, check_integer, unknown_name
 from evolbrian.networks import Network
-from evolbrian.networks.files import BUNDLED, read_network
-from evolbrian.storage import PathLike
+from evolbrian.networks.files import BUNDLED, is_saved_network, read_network
+from evolbrian.storage import read_arrays
+
+_FROM_TORCH = "Load it in PyTorch and pass the module, or export it with torch.onnx.export."
+_FROM_KERAS = "Export it to ONNX, with model.export(path, format='onnx') or tf2onnx."
+_ADVICE = {
+    **dict.fromkeys((".pt", ".pth", ".ckpt", ".pkl"), f"A pickle can run code. {_FROM_TORCH}"),
+    **dict.fromkeys((".h5", ".hdf5", ".keras", ".pb", ".tflite"), _FROM_KERAS),
+}
 
 
-def load_network(source: Network | PathLike) -> Network:
-    """Open a saved network, or the bundled "fashion-dense" or "fashion-conv"."""
+def load_network(
+    source: Any,
+    architecture: str | None = None,
+    *,
+    mean: Any = None,
+    std: Any = None,
+    input_shape: Any = None,
+    layout: str | None = None,
+    output: str | None = None,
+    dt: Any = None,
+) -> Network:
+    """Open a network that computes exactly what its source does, or refuse and name the cause.
+
+    Args:
+        source: An .onnx, .nir, .mat, .safetensors or .npz file; a `torch.nn.Module`; a NIR graph;
+            a list or dictionary of arrays; or the bundled "fashion-dense" or "fashion-conv".
+        architecture: How bare weights are wired, such as "28x28-12c5-2s-64c5-2s-10o". A plain
+            chain of dense layers needs none.
+        mean, std: If the network was trained on `(x - mean) / std`: one number, or one a channel.
+            They are folded into the weights, so the result takes `x` itself.
+        input_shape: The shape of one item, for a module or an ONNX file that leaves it open.
+        layout: "torch" or "keras", for bare weights whose shapes fit both.
+        output: The ONNX tensor to end at, or the variable of a .mat file.
+        dt: The time step that a NIR network was trained with, which NIR does not store.
+    """
+    shape = None if input_shape is None else _shape(input_shape)
+    options = dict(
+        architecture=architecture, input_shape=shape, layout=layout, output=output, dt=dt
+    )
+    given = {key: value for key, value in options.items() if value is not None}
+    name, kind, read = _reader(source)
+    for unused in given.keys() - inspect.signature(read).parameters.keys():
+        raise SettingError(f"`{unused}` does not apply to {name}.")
+    network = read(**given)
+    if kind is not None:
+        network.metadata |= {"name": name, "imported_from": kind}
+    return fold_standardisation(network, mean, std)
+
+
+def needs_input_shape(source: Any) -> bool:
+    """Whether the source is of a kind that cannot know the shape of its input."""
+    return is_module(source)
+
+
+def _shape(value: Any) -> tuple[int, ...]:
+    if isinstance(value, str):
+        return parse_shape(value)
+    return tuple(check_integer("input_shape", length) for length in np.ravel(value).tolist())
+
+
+def _reader(source: Any) -> tuple[str, str | None, Callable[..., Network]]:
+    """The source's name, its format if that is a foreign one, and the function that reads it."""
     if isinstance(source, Network):
-        return source
-    path = BUNDLED.get(str(source), Path(source))
-    if not path.exists():
+        return "a Network", None, lambda: source
+    if is_module(source):
+        return type(source).__name__, "torch", partial(read_module, source)
+    if is_graph(source):
+        return "NIR graph", "nir", partial(read_nir, source)
+    if isinstance(source, Mapping | list | tuple | np.ndarray):
+        arrays = [source] if isinstance(source, np.ndarray) else source
+        return "arrays", "arrays", partial(read_stack, arrays)
+    if not isinstance(source, str | os.PathLike):
+        advice = _FROM_KERAS if hasattr(source, "get_weights") else "See help(load_network)."
+        raise DataError(f"Cannot read a {type(source).__name__} as a network. {advice}")
+    path = BUNDLED.get(str(source), Path(source).expanduser())
+    if not path.is_file():
         raise DataError(f"No such file. {unknown_name('network', str(source), BUNDLED)}")
-    return read_network(path)
+    suffix = path.suffix.lower()
+    readers: dict[str, Any] = {".onnx": read_onnx, ".nir": read_nir, ".mat": read_mat}
+    if suffix in readers:
+        return path.name, suffix[1:], partial(readers[suffix], path)
+    if suffix == ".safetensors":
+        return (
+            path.name,
+            "safetensors",
+            partial(read_stack, read_safetensors(path), is_ordered=False),
+        )
+    if is_saved_network(path):
+        return path.name, None, partial(read_network, path)
+    if suffix == ".npz":
+        return path.name, "arrays", partial(read_stack, read_arrays(path))
+    advice = _ADVICE.get(suffix, "Networks are .onnx, .nir, .mat, .safetensors or .npz files.")
+    raise DataError(f"Cannot read {path}. {advice}")

@@ -13,11 +13,13 @@ class Dataset:
     """Items `x`, stacked along the first axis, and their classes `y`, counted from 0.
 
     Bytes (`uint8`) stand for 0 to 1 in steps of 1/255, unless all of them are 0 or 1.
+    `classes` holds the label that each class had in its file, where the two differ.
     """
 
     x: np.ndarray
     y: np.ndarray
     name: str = "arrays"
+    classes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         x, y = np.asarray(self.x), np.asarray(self.y)

@@ -1,27 +1,136 @@
 """Open a data set, whatever its source."""
 
+import os
+import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from evolbrian.datasets.dataset import Dataset
-from evolbrian.errors import DataError, unknown_name
+from evolbrian.datasets.downloads import family_folder, fetch, unpack
+from evolbrian.datasets.events import EventDataset
+from evolbrian.datasets.idx import idx_split, is_idx, read_idx_set
+from evolbrian.datasets.nmnist import class_folders, read_nmnist
+from evolbrian.datasets.ucr import TABLE_SUFFIXES, read_ucr_set, table_split
+from evolbrian.errors import DataError, check_choice, unknown_name
 from evolbrian.storage import read_arrays
 
-_BUNDLED = {"fashion-mnist": Path(__file__).parent / "bundled" / "fashion-mnist-test.npz"}
+SPLITS = ("test", "train")
+_FASHION_TEST = Path(__file__).parent / "bundled" / "fashion-mnist-test.npz"
+_EMNIST = ("balanced", "byclass", "bymerge", "digits", "letters", "mnist")
+NAMES = ("mnist", "fashion-mnist", "n-mnist", *(f"emnist-{part}" for part in _EMNIST), "ucr/NAME")
+_ALIASES = {"emnist": "emnist-balanced", "nmnist": "n-mnist", "fashionmnist": "fashion-mnist"}
+_UCR_NAME = re.compile(r"ucr[/:-](\w+)", re.IGNORECASE | re.ASCII)
 
 
-def load_dataset(source: Any) -> Dataset:
-    """The test items of a data set: a name, an .npz file with `x` and `y`, or an (x, y) pair."""
-    if isinstance(source, Dataset):
+def load_dataset(source: Any, split: str | None = None) -> Dataset | EventDataset:
+    """Open a data set by name, by path or from an (x, y) pair.
+
+    Args:
+        source: "mnist", "fashion-mnist", "emnist-balanced" and its kin, "n-mnist" or "ucr/NAME",
+            which are downloaded once; a folder of IDX files, of a UCR set or of N-MNIST; one
+            IDX file or table; or an .npz file with `x` and `y`.
+        split: "test" or "train". By default "test", or the one that a file's name states.
+    """
+    split = split and check_choice("split", split, SPLITS)
+    if isinstance(source, Dataset | EventDataset):
         return source
     if isinstance(source, tuple | list) and len(source) == 2:
         return Dataset(*source)
-    if not isinstance(source, str | Path):
+    if not isinstance(source, str | os.PathLike):
         raise DataError("Give data as a name, a path or an (x, y) pair.")
-    path = _BUNDLED.get(str(source), Path(source))
-    if not path.exists():
-        raise DataError(f"No such file. {unknown_name('data set', str(source), _BUNDLED)}")
-    arrays = read_arrays(path)
-    if not {"x", "y"} <= arrays.keys():
-        raise DataError(f"{path} must hold the arrays x and y, but has: {', '.join(arrays)}.")
-    return Dataset(arrays["x"], arrays["y"], name=Path(source).name)
+    path, text = Path(source).expanduser(), source if isinstance(source, str) else ""
+    name = text.lower().replace("_", "-")
+    name = _ALIASES.get(name, name)
+    if path.is_file():
+        return _from_file(path, split)
+    if path.is_dir() and (found := _from_folder(path, split or "test", path.resolve().name)):
+        return found
+    if match := _UCR_NAME.fullmatch(text):
+        return _from_name("ucr", match[1], split or "test")
+    if name in NAMES:
+        family, _, part = name.partition("-") if name.startswith("emnist") else (name, "", "")
+        return _from_name(family, part, split or "test")
+    if path.is_dir():
+        raise DataError(f"{path} holds no IDX files, UCR tables or N-MNIST class folders.")
+    raise DataError(f"No such file. {unknown_name('data set', str(source), NAMES)}")
+
+
+def _from_file(path: Path, split: str | None) -> Dataset:
+    if is_idx(path):
+        return read_idx_set(
+            _files(path.parent), split or idx_split(path) or "test", path.name, path
+        )
+    if path.suffix.lower() == ".npz":
+        return _from_arrays(path, split, path.name)
+    if path.suffix.lower() in TABLE_SUFFIXES:
+        return read_ucr_set(
+            _files(path.parent), split or table_split(path) or "test", path.name, path
+        )
+    advice = "Unpack it first." if path.suffix.lower() in (".zip", ".xz", ".gz", ".tar") else ""
+    raise DataError(f"{path} is no .npz file, IDX file or UCR table. {advice}".rstrip())
+
+
+def _from_arrays(path: Path, split: str | None, name: str) -> Dataset:
+    arrays = {key.lower(): value for key, value in read_arrays(path).items()}
+    wanted = split or "test"
+    # Keras saves both splits in one file.
+    for x, y in ((f"x_{wanted}", f"y_{wanted}"), (f"{wanted}_x", f"{wanted}_y"), ("x", "y")):
+        if {x, y} <= arrays.keys():
+            if arrays[y].dtype.kind not in "US":
+                return Dataset(arrays[x], arrays[y], name)
+            classes, numbers = np.unique(arrays[y].astype(str), return_inverse=True)
+            return Dataset(arrays[x], numbers, name, tuple(classes.tolist()))
+    raise DataError(f"{path} must hold the arrays x and y, but has: {', '.join(arrays)}.")
+
+
+def _files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("[!.]*") if path.is_file())
+
+
+def _from_folder(folder: Path, split: str, name: str) -> Dataset | EventDataset | None:
+    """Files may lie as archives and torchvision leave them: in gzip/, raw/ or MNIST/raw/."""
+    try:
+        inner = sorted(path for path in folder.glob("[!.]*") if path.is_dir())
+        files = _files(folder)
+        if any(map(table_split, files)):
+            return read_ucr_set(files, split, name)
+        for part in [*(path for path in inner if path.name.lower() == split), folder]:
+            if class_folders(part):
+                return read_nmnist(part, name)
+        if not any(map(is_idx, files)):
+            files = [path for part in [*inner, *folder.glob("*/raw")] for path in _files(part)]
+        if any(map(is_idx, files)):
+            return read_idx_set(files, split, name)
+        return read_ucr_set(files, split, name) if any(map(table_split, files)) else None
+    except OSError as error:
+        raise DataError(f"Cannot read {error.filename}: {error.strerror}.") from None
+
+
+def _from_name(family: str, part: str, split: str) -> Dataset | EventDataset:
+    """Files that are in the cache are used as they are, so that they can be put there by hand."""
+    if (family, split) == ("fashion-mnist", "test"):
+        return _from_arrays(_FASHION_TEST, split, family)
+    folder = family_folder(family)
+    name = family + ("/" if family == "ucr" else "-") * bool(part) + part
+    if family in ("ucr", "n-mnist"):
+        wanted = part or split.title()
+        target = next(folder.glob(wanted, case_sensitive=False), folder / wanted)
+        if not target.exists():
+            pattern = rf"(^|/){part}_(TRAIN|TEST)\.(tsv|txt)$" if part else r"(^|/)\d/\w+\.bin$"
+            unpack(*fetch(family, split), pattern, target, depth=1 if part else 2)
+        found = _from_folder(target, split, name) if target.exists() else None
+        if found is None:
+            raise DataError(f"There is no {name} in the archive or the files in {folder}.")
+        return found
+
+    def present() -> list[Path]:
+        files = (path for path in folder.rglob(f"{name}-*" if part else "[!.]*") if path.is_file())
+        return sorted(path for path in files if idx_split(path) == split)
+
+    if len(present()) < 2:
+        paths = fetch(family, split)
+        if part:
+            unpack(*paths, rf"(^|/){name}-{split}-[\w-]+\.gz$", folder / f"{part}-{split}")
+    return read_idx_set(present(), split, name)

@@ -1,5 +1,6 @@
 """Saved networks, and the ones that come with the package."""
 
+import zipfile
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from evolbrian.errors import DataError, EvolbrianError
 from evolbrian.networks.connections import AveragePool, Connection, Conv, Dense, MaxPool
 from evolbrian.networks.network import Layer, Network
 from evolbrian.neurons import Neuron
-from evolbrian.storage import PathLike, load_archive, save_archive
+from evolbrian.storage import HEADER_KEY, PathLike, load_archive, save_archive
 
 BUNDLED = {path.stem: path for path in sorted((Path(__file__).parent / "bundled").glob("*.npz"))}
 _CONNECTIONS: dict[str, type[Connection]] = {
@@ -41,6 +42,15 @@ def save_network(network: Network, path: PathLike) -> None:
     ]
     header = {"input_shape": network.input_shape, "metadata": network.metadata, "layers": layers}
     save_archive(path, "network", header, arrays)
+
+
+def is_saved_network(path: PathLike) -> bool:
+    """Whether evolbrian wrote the file, as opposed to its holding bare arrays."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return f"{HEADER_KEY}.npy" in archive.namelist()
+    except (OSError, zipfile.BadZipFile):
+        return False
 
 
 def read_network(path: PathLike) -> Network:

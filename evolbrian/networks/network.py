@@ -1,7 +1,7 @@
 """A network of layers, and its analog forward pass."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from evolbrian.errors import DataError, ModelError, unknown_name
 from evolbrian.networks.connections import Connection, Conv, Dense
+from evolbrian.networks.outputs import OUTPUT_FUNCTIONS
 from evolbrian.networks.windows import Shape, integers
 from evolbrian.neurons import Neuron
 from evolbrian.storage import PathLike
@@ -46,7 +47,9 @@ class Network:
     Args:
         input_shape: (channels, rows, columns), or (features,).
         layers: `Layer` objects, or bare connections for a plain chain.
-        metadata: JSON values that are saved with the network.
+        metadata: JSON values that are saved with the network. "output_function" names what
+            `forward` applies last, such as "softmax"; "channels_last" says that items come as
+            (rows, columns, channels).
 
     Example:
         >>> Network((1, 4, 4), [Conv(np.ones((2, 1, 3, 3))), Dense(np.ones((3, 8)))]).shapes
@@ -65,6 +68,9 @@ class Network:
         shape = integers("input_shape", axes, len(axes), 1)
         self.input_shape: Shape = (1, *shape) if len(shape) == 2 else shape
         self.metadata = dict(metadata or {})
+        function = self.metadata.get("output_function", "identity")
+        if function not in OUTPUT_FUNCTIONS:
+            raise ModelError(unknown_name("output function", function, OUTPUT_FUNCTIONS))
         self.layers = _named_and_linked(layers)
         #: The shape of the input and of each layer, by name.
         self.shapes = _infer_shapes(self.input_shape, self.layers)
@@ -82,6 +88,11 @@ class Network:
             for connection in layer.connections
         )
 
+    @property
+    def has_analog_form(self) -> bool:
+        """False for a network that is recurrent, or that was trained with its own neurons."""
+        return not self.is_recurrent and not self.metadata.get("spiking")
+
     def size(self, name: str) -> int:
         return math.prod(self.shapes[name])
 
@@ -94,42 +105,49 @@ class Network:
     def as_batch(self, x: Any) -> np.ndarray:
         """View items as (trials, *input_shape): flat ones, or ones without a lone channel axis."""
         items = np.asarray(x)
-        squeezed = [axis for axis in self.input_shape if axis != 1]
-        given = [axis for axis in items.shape[1:] if axis != 1]
-        is_flat = len(given) <= 1 or len(squeezed) <= 1
-        fits = given == squeezed or (is_flat and math.prod(given) == self.size(INPUT))
-        if items.ndim < 2 or not fits:
-            moved = len(given) == 3 and [given[2], *given[:2]] == squeezed
+        moved = (*self.input_shape[1:], self.input_shape[0])
+        if self.metadata.get("channels_last") and _fits(items, moved):
+            return np.moveaxis(items.reshape(len(items), *moved), -1, 1)
+        if not _fits(items, self.input_shape):
             raise DataError(
                 f"The network takes items of shape {self.input_shape}, stacked along a first "
                 f"axis, but the data has the shape {items.shape}."
-                + (" Put the channels first: x.transpose(0, 3, 1, 2)." if moved else "")
+                + (" Put the channels first: x.transpose(0, 3, 1, 2)." * _fits(items, moved))
             )
         return items.reshape(len(items), *self.input_shape)
 
     def activations(self, x: Any) -> dict[str, np.ndarray]:
         """The analog activation of the input and of each layer, by name."""
-        if self.is_recurrent:
-            raise ModelError("A recurrent network has no analog forward pass.")
+        if not self.has_analog_form:
+            raise ModelError("A recurrent or spike-trained network has no analog forward pass.")
         items = self.as_batch(x)
         values = {INPUT: items.astype(np.result_type(items.dtype, np.float32), copy=False)}
         for layer in self.layers:
             first, *others = (item.apply(values[str(item.source)]) for item in layer.connections)
             total = sum(others, first)
-            if (bias := self.bias(layer)) is not None:
-                total = total + bias.astype(total.dtype)
+            for item in layer.connections:
+                if item.bias is not None:
+                    total = total + _spread(item.bias.astype(total.dtype), total.shape[1:])
             values[layer.name] = total if layer is self.output else np.maximum(total, 0)
         return values
 
-    def forward(self, x: Any) -> np.ndarray:
-        """The analog output (logits), as (trials, outputs)."""
-        items = self.as_batch(x)
+    def activation_chunks(self, x: Any) -> Iterator[dict[str, np.ndarray]]:
+        """`activations` of a few items at a time."""
+        items = np.asarray(x)
+        self.as_batch(items)
         chunk = max(1, _VALUES_PER_CHUNK // max(map(self.size, self.shapes)))
-        outputs = [
-            self.activations(items[start : start + chunk])[self.output.name]
-            for start in range(0, max(len(items), 1), chunk)
-        ]
-        return np.concatenate(outputs).reshape(len(items), -1)
+        for start in range(0, max(len(items), 1), chunk):
+            yield self.activations(items[start : start + chunk])
+
+    def logits(self, x: Any) -> np.ndarray:
+        """What the output layer gets in the analog network, as (trials, outputs)."""
+        name = self.output.name
+        outputs = [values[name] for values in self.activation_chunks(x)]
+        return np.concatenate(outputs).reshape(-1, self.size(name))
+
+    def forward(self, x: Any) -> np.ndarray:
+        """The logits, after the final softmax or the like if the source network has one."""
+        return OUTPUT_FUNCTIONS[self.metadata.get("output_function", "identity")](self.logits(x))
 
     def save(self, path: PathLike) -> None:
         """Write the network as a versioned .npz file, which `load_network` opens."""
@@ -145,13 +163,25 @@ class Network:
         return "\n".join(rows)
 
 
+def layer_name(first: Connection, number: int) -> str:
+    kind = {Dense: "dense", Conv: "conv"}.get(type(first), "pool")
+    return f"{kind}{number}"
+
+
+def _fits(items: np.ndarray, shape: Shape) -> bool:
+    wanted, given = ([axis for axis in axes if axis != 1] for axes in (shape, items.shape[1:]))
+    is_flat = len(given) <= 1 or len(wanted) <= 1
+    return items.ndim > 1 and (
+        given == wanted or (is_flat and math.prod(given) == math.prod(shape))
+    )
+
+
 def _named_and_linked(layers: Iterable[Layer | Connection]) -> tuple[Layer, ...]:
     linked: list[Layer] = []
     names = [INPUT]
     for number, item in enumerate(layers, start=1):
         layer = item if isinstance(item, Layer) else Layer(item)
-        kind = {Dense: "dense", Conv: "conv"}.get(type(layer.connections[0]), "pool")
-        name = layer.name or f"{kind}{number}"
+        name = layer.name or layer_name(layer.connections[0], number)
         if name in names:
             raise ModelError(f"The layer name {name!r} is already taken.")
         connections = (replace(item, source=item.source or names[-1]) for item in layer.connections)

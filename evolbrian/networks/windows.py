@@ -66,12 +66,16 @@ class Window:
             top, left = row * self.dilation[0], column * self.dilation[1]
             yield x[:, :, top :: self.stride[0], left :: self.stride[1]][:, :, :rows, :columns]
 
+    def patches(self, x: np.ndarray, fill: float = 0) -> np.ndarray:
+        """All the taps, as (batch, channels, kernel elements, rows, columns)."""
+        return np.stack(list(self.taps(x, fill)), axis=2)
+
     def correlate(self, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Cross-correlate with `weights` of shape (out, in / groups, rows, columns)."""
         groups = x.shape[1] // weights.shape[1]
-        patches = np.stack(list(self.taps(x)), axis=2)
+        patches = self.patches(x)
         size = patches.shape[3:]
-        kernels = weights.astype(x.dtype).reshape(groups, -1, weights[0].size)
+        kernels = weights.astype(x.dtype, copy=False).reshape(groups, -1, weights[0].size)
         products = kernels @ patches.reshape(len(x), groups, weights[0].size, math.prod(size))
         return products.reshape(len(x), len(weights), *size)
 

@@ -1,0 +1,60 @@
+"""Which items a network is calibrated on, and the percentiles of what they cause."""
+
+import math
+import zlib
+from typing import Any
+
+import numpy as np
+
+from evolbrian.datasets import Dataset, load_dataset
+from evolbrian.errors import DataError
+from evolbrian.networks import Network
+
+MAX_ITEMS, MIN_ITEMS = 1000, 32
+_OPERATIONS = 4e10  # multiply-adds: about two seconds of one core
+
+
+def calibration_items(network: Network, data: Any) -> np.ndarray:
+    """A sample that depends on what the items hold, and not on their order or their labels."""
+    if isinstance(data, np.ndarray) or hasattr(data, "__array__"):
+        data = Dataset(np.asarray(data), np.zeros(len(data)))
+    items = load_dataset(data)
+    if not isinstance(items, Dataset):
+        raise DataError("Calibration needs values. Make them from events with `as_values`.")
+    network.as_batch(items.x)
+    affordable = int(np.clip(_OPERATIONS / operations(network), MIN_ITEMS, MAX_ITEMS))
+    keys = np.fromiter(map(zlib.crc32, np.ascontiguousarray(items.x)), np.uint32, len(items))
+    return items.values(np.argsort(keys, kind="stable")[:affordable])
+
+
+def operations(network: Network) -> int:
+    """Multiply-adds of one analog pass."""
+    return sum(
+        network.size(layer.name) * (item.weights[0].size if hasattr(item, "weights") else 1)
+        for layer in network.layers
+        for item in layer.connections
+    )
+
+
+class Peaks:
+    """A percentile of each channel's positive values. Only those that can reach it are kept."""
+
+    def __init__(self, percentile: float, items: int) -> None:
+        self.share, self.items = 1 - percentile / 100, items
+        self.highest: Any = None
+        self.positives: Any = 0
+
+    def add(self, values: np.ndarray) -> None:
+        """`values` is (items, channels, ...)."""
+        rows = values.swapaxes(0, 1).reshape(values.shape[1], -1)
+        kept = math.floor(self.share * self.items * values[0, 0].size) + 1
+        self.positives = self.positives + np.count_nonzero(rows, axis=1)
+        rows = rows if self.highest is None else np.hstack([self.highest, rows])
+        self.highest = (
+            rows if rows.shape[1] <= kept else np.partition(rows, -kept)[:, -kept:].copy()
+        )
+
+    def levels(self) -> np.ndarray:
+        descending = np.sort(self.highest)[:, ::-1]
+        ranks = np.minimum(np.floor(self.share * self.positives), descending.shape[1] - 1)
+        return descending[np.arange(len(ranks)), ranks.astype(int)].astype(float)

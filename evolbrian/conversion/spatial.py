@@ -1,0 +1,140 @@
+"""Convolution, padding and joining of signals whose view is (channels, rows, columns)."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from evolbrian.conversion.algebra import (
+    along_channels,
+    as_matrix,
+    by_channel,
+    check_unrolled,
+    composed,
+    rescaled,
+)
+from evolbrian.conversion.draft import NO_PADDING, Copy, InputLayout, OtherLayout, Term
+from evolbrian.conversion.signal import Signal
+from evolbrian.errors import ModelError
+from evolbrian.networks import INPUT, Conv
+from evolbrian.networks.network import MAX_NEURONS
+from evolbrian.networks.windows import Shape
+
+
+def is_maps(signal: Signal) -> bool:
+    """Whether the view's axes are those of the layers behind it, so that weights can be shared."""
+    if signal.shape == signal.offset.shape and signal.is_in_order:
+        return True
+    draft = signal.draft
+    is_input = all(
+        isinstance(term, Copy) and term.source == INPUT and term.padding == NO_PADDING
+        for term in signal.terms
+    )
+    if is_input and not draft.layout.is_known and len(signal.shape) == 3:
+        for channels_last, stored in ((False, signal), (True, signal.moved(0, -1))):
+            if stored.is_in_order:
+                raise OtherLayout(InputLayout(signal.shape, channels_last, is_known=True))
+    return False
+
+
+def same_padding(
+    size: Sequence[int], kernel: Any, stride: Any, dilation: Any = 1, extra_first: bool = False
+) -> Shape:
+    """The (top, bottom, left, right) that make the output `ceil(size / stride)`."""
+    reach = (np.asarray(kernel) - 1) * dilation + 1
+    total = np.maximum((-(-np.asarray(size) // stride) - 1) * stride + reach - size, 0)
+    first = (total + extra_first) // 2
+    return tuple(int(side) for side in np.stack([first, total - first], axis=1).flat)
+
+
+def convolve(signal: Signal, conv: Conv) -> Signal:
+    """The signal's offset passes through the padded convolution too, so borders come out exact."""
+    shape = conv.output_shape(signal.shape)
+    if max(math.prod(shape), math.prod(np.add(signal.shape[1:], sum(conv.padding)))) > MAX_NEURONS:
+        raise ModelError(
+            f"its output of shape {shape} passes the limit of {MAX_NEURONS:,} neurons."
+        )
+    bias = 0 if conv.bias is None else along_channels(conv.bias, shape)
+    conv = replace(conv, bias=None)
+    if is_maps(signal) and signal.draft.may_add_neurons:
+        signal = signal.settled()
+    terms = [_through(conv, term, signal) for term in signal.terms] if is_maps(signal) else [None]
+    if any(term is None for term in terms):
+        return signal.multiplied(as_matrix(conv, signal.shape)).reshaped(*shape).shifted(bias)
+    offset = conv.apply(signal.offset[None])[0] if signal.offset.any() else np.zeros(shape)
+    return Signal.of(signal.draft, terms, offset + bias)
+
+
+def _through(conv: Conv, term: Term, signal: Signal) -> Any:
+    source = signal.draft.shapes[str(term.source)]
+    if isinstance(term, Conv):
+        return composed(conv, term, source)
+    if not isinstance(term, Copy) or by_channel(term.scale, source) is None:
+        return None
+    padded = replace(conv, source=term.source, padding=np.add(conv.padding, term.padding))
+    return rescaled(padded, source, before=term.scale)
+
+
+def mix_axis(signal: Signal, weights: np.ndarray, axis: int) -> Signal:
+    """Multiply along one axis of the view by (out, in) weights, as a dense layer does."""
+    first = signal.moved(axis, 0)
+    inputs, *others = first.shape
+    if inputs != weights.shape[1]:
+        raise ModelError(f"it takes {weights.shape[1]} inputs, but gets {inputs}.")
+    if math.prod(others) == 1:
+        mixed = first.multiplied(weights)
+    else:
+        maps = first.reshaped(inputs, -1, others[-1])
+        mixed = convolve(maps, Conv(weights[:, :, None, None]))
+    return mixed.reshaped(-1, *others).moved(0, axis)
+
+
+def join(signals: Sequence[Signal], axis: int) -> Signal:
+    """Concatenate: each signal is mixed into its own stretch of the axis."""
+    lengths = [signal.shape[axis] for signal in signals]
+    check_unrolled(sum(lengths) ** 2)
+    places = np.split(np.eye(sum(lengths), dtype=np.float32), np.cumsum(lengths)[:-1], axis=1)
+    parts = (mix_axis(signal, place, axis) for signal, place in zip(signals, places, strict=True))
+    return reduce(Signal.plus, parts)
+
+
+def pad(signal: Signal, margins: np.ndarray, value: float) -> Signal:
+    """Surround with a constant. `margins` has a (before, after) row for each axis of the view."""
+    if not margins.any():
+        return signal
+    shape = signal.shape + margins.sum(axis=1)
+    if margins.min() < 0 or math.prod(map(int, shape)) > MAX_NEURONS:
+        raise ModelError(f"its padding of {margins.tolist()} is negative or too large.")
+    border = np.pad(np.zeros(signal.shape), margins, constant_values=value)
+    if len(shape) == 3 and not margins[0].any() and is_maps(signal):
+        return _pad_maps(signal, margins[1:]).shifted(border)
+    if len(shape) == 3 and not margins[2].any() and is_maps(signal.moved(2, 0)):
+        return _pad_maps(signal.moved(2, 0), margins[:2]).moved(0, 2).shifted(border)
+    rows = np.flatnonzero(np.pad(np.ones(signal.shape, bool), margins))
+    ones = np.ones(len(rows), np.float32)
+    placing = csr_array((ones, (rows, np.arange(len(rows)))), shape=(border.size, len(rows)))
+    return signal.multiplied(placing).reshaped(*shape).shifted(border)
+
+
+def _pad_maps(signal: Signal, margins: np.ndarray) -> Signal:
+    signal = signal.settled()
+    copies: Any = signal.terms
+    terms = [
+        replace(copy, padding=tuple(np.add(copy.padding, margins.reshape(-1)))) for copy in copies
+    ]
+    return Signal.of(signal.draft, terms, np.pad(signal.offset, [(0, 0), *margins]))
+
+
+def batch_norm(
+    signal: Signal, gain: Any, shift: Any, mean: Any, variance: Any, epsilon: float
+) -> Signal:
+    """Batch norm at inference. The statistics broadcast against the view."""
+    spread = np.asarray(variance, float) + epsilon
+    if spread.min() <= 0:
+        raise ModelError("its variance is not positive.")
+    factor = gain / np.sqrt(spread)
+    return signal.scaled(factor).shifted(shift - mean * factor)
