@@ -13,8 +13,8 @@ _EXPORTS = {
         *("EigenLIF", "BifurcationCluster", "BifurcationNeuron", "spike_response"),
     ],
     "networks": ["Network", "Layer", "Dense", "Conv", "AveragePool", "MaxPool"],
-    "conversion": ["load_network"],
-    "datasets": ["Dataset", "load_dataset"],
+    "conversion": ["load_network", "normalise", "to_nir"],
+    "datasets": ["Dataset", "EventDataset", "load_dataset"],
     "synapses": ["build", "Layers"],
     "engine.cuda": ["set_cuda_device"],
     "simulation": [

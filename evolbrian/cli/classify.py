@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from evolbrian.cli.importing import import_options, open_network, plot_option, save_plot
 from evolbrian.cli.output import json_option, print_json, print_table
 
 if TYPE_CHECKING:
@@ -18,7 +19,11 @@ if TYPE_CHECKING:
 @click.option("--rule", type=click.Choice(["paper", "released"]), help="The Evol rule.")
 @click.option("--input", type=click.Choice(["poisson", "regular", "constant"]))
 @click.option("--reset", type=click.Choice(["value", "subtract"]))
-@click.option("--readout", type=click.Choice(["spikes", "input"]), default="spikes")
+@click.option("--readout", type=click.Choice(["spikes", "input", "potential"]))
+@import_options
+@click.option("--calibration", metavar="NAME_OR_PATH", help="Normalise on this data's train split.")
+@click.option("--report", is_flag=True, help="Compare each layer's rates with its activations.")
+@plot_option
 @click.option("--rate", type=float, metavar="HZ", help="The input rate of a white pixel.")
 @click.option("--duration", type=float, metavar="MS", help="The length of a trial.")
 @click.option("--dt", type=float, metavar="MS", help="The time step.")
@@ -42,7 +47,13 @@ if TYPE_CHECKING:
 @click.option("--scheduler", "executor", metavar="ADDRESS", help="Run on this Dask cluster.")
 @json_option
 def classify(
-    model: str, data: str, target: float, out: Path | None, as_json: bool, **options: Any
+    model: str,
+    data: str,
+    target: float,
+    out: Path | None,
+    plot: Path | None,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Run a data set through MODEL: a file, or the bundled fashion-dense or fashion-conv."""
     from brian2 import Hz, ms
@@ -52,12 +63,19 @@ def classify(
     for name, unit in {"rate": Hz, "duration": ms, "dt": ms}.items():
         if options[name] is not None:
             options[name] *= unit
-    result = simulation.classify(model, data, out=out, **options)
+    network = open_network(model, options)
+    options["report"] |= plot is not None
+    result = simulation.classify(network, data, out=out, **options)
     summary = _summary(result, target)
+    if options["report"]:
+        summary["report"] = result.report.layers
+        save_plot(result.report, plot)
     if as_json:
         print_json(summary | {"output_counts": result.output_counts.tolist()})
     else:
         print_table(_rows(summary))
+        if options["report"]:
+            click.echo(f"\n{result.report}")
 
 
 def _summary(result: "Classification", target: float) -> dict[str, Any]:
@@ -86,10 +104,15 @@ def _rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
         return ", ".join(f"{layer} {value:,.0f}" for layer, value in summary[key].items())
 
     settings, seconds = summary["settings"], summary["seconds"]
+    has_rate = settings["input"] != "events"
     return [
         ("Data", "{data}, {trials:,} trials of {duration_ms:g} ms".format(**settings)),
         ("Neurons", settings["neuron"]),
-        ("Input", "{input} at {rate_hz:g} Hz, seed {seed}".format(**settings)),
+        (
+            "Input",
+            ("{input}" + " at {rate_hz:g} Hz" * has_rate + ", seed {seed}").format(**settings),
+        ),
+        ("Normalisation", settings["normalise"]),
         ("Accuracy", f"{summary['accuracy']:.2f}%"),
         ("ANN accuracy", shown("ann_accuracy", "{:.2f}%", "no analog form")),
         ("Matching time", shown("matching_time_ms", "{:g} ms", "none")),

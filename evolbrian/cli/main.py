@@ -7,13 +7,14 @@ import click
 from evolbrian import __version__
 from evolbrian.cli.bifurcate import bifurcate
 from evolbrian.cli.classify import classify
+from evolbrian.cli.convert import convert
 from evolbrian.cli.doctor import doctor
 from evolbrian.cli.explore import explore
 from evolbrian.errors import EvolbrianError
 
 
 @click.group(
-    commands=[bifurcate, classify, doctor, explore],
+    commands=[bifurcate, classify, convert, doctor, explore],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)

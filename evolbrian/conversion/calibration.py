@@ -1,12 +1,14 @@
 """Which items a network is calibrated on, and the percentiles of what they cause."""
 
 import math
+import os
 import zlib
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from evolbrian.datasets import Dataset, load_dataset
+from evolbrian.datasets import Dataset, EventDataset, load_dataset
 from evolbrian.errors import DataError
 from evolbrian.networks import Network
 
@@ -14,11 +16,17 @@ MAX_ITEMS, MIN_ITEMS = 1000, 32
 _OPERATIONS = 4e10  # multiply-adds: about two seconds of one core
 
 
+def as_dataset(data: Any) -> Dataset | EventDataset:
+    """Bare items need no labels, and of a set with two splits it is the one for training."""
+    if hasattr(data, "__array__"):
+        return Dataset(np.asarray(data), np.zeros(len(data)))
+    is_file = isinstance(data, str | os.PathLike) and os.path.isfile(data)
+    return load_dataset(data, None if is_file and Path(data).suffix != ".npz" else "train")
+
+
 def calibration_items(network: Network, data: Any) -> np.ndarray:
     """A sample that depends on what the items hold, and not on their order or their labels."""
-    if isinstance(data, np.ndarray) or hasattr(data, "__array__"):
-        data = Dataset(np.asarray(data), np.zeros(len(data)))
-    items = load_dataset(data)
+    items = as_dataset(data)
     if not isinstance(items, Dataset):
         raise DataError("Calibration needs values. Make them from events with `as_values`.")
     network.as_batch(items.x)

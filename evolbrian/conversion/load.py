@@ -69,11 +69,6 @@ def load_network(
     return fold_standardisation(network, mean, std)
 
 
-def needs_input_shape(source: Any) -> bool:
-    """Whether the source is of a kind that cannot know the shape of its input."""
-    return is_module(source)
-
-
 def _shape(value: Any) -> tuple[int, ...]:
     if isinstance(value, str):
         return parse_shape(value)

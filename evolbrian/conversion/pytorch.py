@@ -29,7 +29,9 @@ def read_module(
     """The module is read in evaluation mode, and is itself left as it was."""
     import_extra("onnx", "convert")
     torch = sys.modules["torch"]
-    shape = input_shape or _first_dense_inputs(module, torch)
+    shape = input_shape or _first_dense_inputs(module)
+    if shape is None:
+        raise ModelError("The module needs `input_shape`, such as (1, 28, 28).")
     # Two items show whether the module keeps them apart.
     items = np.random.default_rng(0).random((2, *shape), np.float32)
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
@@ -62,13 +64,13 @@ def _evaluating_copy(module: Any, torch: Any) -> Any:
     return copy.deepcopy(module, computed).cpu().float().eval()
 
 
-def _first_dense_inputs(module: Any, torch: Any) -> Shape:
+def needs_input_shape(source: Any) -> bool:
+    return is_module(source) and _first_dense_inputs(source) is None
+
+
+def _first_dense_inputs(module: Any) -> Shape | None:
     first = next((part for part in module.modules() if hasattr(part, "weight")), None)
-    if not isinstance(first, torch.nn.Linear):
-        raise ModelError(
-            "A module does not know its input: give `input_shape`, such as (1, 28, 28)."
-        )
-    return (first.in_features,)
+    return (first.in_features,) if isinstance(first, sys.modules["torch"].nn.Linear) else None
 
 
 def _check_same(found: np.ndarray, expected: np.ndarray) -> None:

@@ -36,13 +36,18 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.x)
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one item."""
+        return self.x.shape[1:]
+
     def values(self, items: Any = slice(None)) -> np.ndarray:
         """The chosen items as float32, with bytes scaled to [0, 1]."""
         chosen = self.x[items].astype(np.float32, copy=False)
         return chosen / np.float32(255) if self.x.dtype == np.uint8 else chosen
 
     def __repr__(self) -> str:
-        return f"Dataset({self.name!r}, {len(self)} items of shape {self.x.shape[1:]})"
+        return f"Dataset({self.name!r}, {len(self)} items of shape {self.shape})"
 
 
 def class_indices(y: np.ndarray, items: int) -> np.ndarray:

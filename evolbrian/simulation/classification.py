@@ -9,6 +9,7 @@ import xarray as xr
 from brian2 import Quantity, second
 
 from evolbrian.errors import SettingError
+from evolbrian.simulation.report import LayerReport
 from evolbrian.storage import PathLike
 
 MATCHING_SHARE = 0.99
@@ -42,7 +43,7 @@ class Classification:
 
     @property
     def ann_accuracy(self) -> float | None:
-        """The analog network's accuracy on the same trials, in percent; None if recurrent."""
+        """The analog network's accuracy on the same trials, in percent; None if it has none."""
         if "ann_prediction" not in self.data:
             return None
         return float(100 * (self.data["ann_prediction"] == self.data["label"]).sum() / len(self))
@@ -73,6 +74,13 @@ class Classification:
     def synaptic_operations(self) -> xr.DataArray:
         """Synapses that spikes crossed in a trial, by the layer that fired."""
         return self.data["synaptic_operations"].sum("time")
+
+    @property
+    def report(self) -> LayerReport:
+        """How each layer's rates follow its activations, as a table with a `plot` method."""
+        if "correlation" not in self.data:
+            raise SettingError("There is no report: call classify with report=True.")
+        return LayerReport(self.data)
 
     @property
     def settings(self) -> dict[str, Any]:

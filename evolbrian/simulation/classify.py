@@ -2,31 +2,37 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from brian2 import second
 
-from evolbrian.conversion import load_network
-from evolbrian.datasets import Dataset, load_dataset
+from evolbrian.datasets import EventDataset
 from evolbrian.engine.execution import Execution
 from evolbrian.engine.job import check_result_size, float_type
-from evolbrian.errors import DataError, check_integer
-from evolbrian.networks import Network
+from evolbrian.errors import SettingError, check_integer
 from evolbrian.simulation.classification import Classification
-from evolbrian.simulation.encoders import check_range
 from evolbrian.simulation.network_job import NetworkResult
 from evolbrian.simulation.network_run import NetworkRun
+from evolbrian.simulation.preparation import (
+    analog_values,
+    check_data,
+    choose_method,
+    normalised_for,
+    open_pair,
+)
 from evolbrian.simulation.protocol import choose_protocol
 from evolbrian.simulation.recording import choose_recording, label_traces
+from evolbrian.simulation.report import MAX_COUNTS, MAX_TRIALS, compare_layers
 from evolbrian.simulation.results import delivered, labelled, provenance
 from evolbrian.simulation.trials import choose_trials, noise_keys
 from evolbrian.storage import PathLike
 
 
 def classify(
-    network: Network | PathLike,
+    network: Any,
     data: Any,
     neuron: Any = None,
     *,
@@ -36,7 +42,13 @@ def classify(
     rate: Any = None,
     duration: Any = None,
     dt: Any = None,
-    readout: str = "spikes",
+    readout: str | None = None,
+    normalise: str | None = None,
+    percentile: float | None = None,
+    calibration: Any = None,
+    mean: Any = None,
+    std: Any = None,
+    report: bool = False,
     trials: int | Sequence[int] | None = None,
     record: str | Sequence[str] | Mapping[str, Any] | None = None,
     record_trials: int | Sequence[int] = 1,
@@ -53,7 +65,8 @@ def classify(
 
     The bundled networks, and any network for which a neuron is named, run the paper's protocol:
     Evol, Poisson input at 200 Hz, 200 ms. Others run IF neurons with reset by subtraction and
-    constant input at 1000 Hz for 300 ms. `result.settings` states what was used.
+    constant input at 1000 Hz for 300 ms. Recordings of events drive the input directly.
+    `result.settings` states what was used.
 
     Args:
         network: A network, or anything that `load_network` opens.
@@ -64,7 +77,13 @@ def classify(
         input: "poisson", "regular" or "constant".
         rate: The input rate that stands for the value 1.
         duration, dt: The length of a trial, and the time step (the models' own, or 1 ms).
-        readout: Predict from the output layer's "spikes", or from its summed "input".
+        readout: Predict from the output layer's "spikes", or its summed "input" or "potential".
+        normalise: "none", "model", "max", "percentile" or "channel". The default is "channel" for
+            an imported analog network, and "none" for all others.
+        percentile: Of the activations, for "percentile" and "channel"; 99.9 by default.
+        calibration: What to normalise on. By default the items of `data`, without their labels.
+        mean, std: If the network was trained on `(x - mean) / std`.
+        report: Compare each layer's rates with its activations, for `result.report`.
         trials: How many items to run from the start, or a list of item numbers; by default all.
         record: Variables or "spikes" to trace in every layer, or a dictionary of them by layer.
         record_trials: How many trials to trace from the start, or a list of item numbers.
@@ -77,7 +96,11 @@ def classify(
             that the same call resumes a run that was stopped.
         progress: False hides the progress bar and the note about the backend.
     """
-    network, data = load_network(network), load_dataset(data)
+    network, data = open_pair(network, data, mean=mean, std=std)
+    items = choose_trials("trials", trials, len(data))
+    method = choose_method(network, normalise, percentile)
+    if report and not network.has_analog_form:
+        raise SettingError("The report needs an analog form, which this network does not have.")
     protocol = choose_protocol(
         network,
         neuron,
@@ -88,16 +111,19 @@ def classify(
         duration=duration,
         dt=dt,
         readout=readout,
+        is_normalised=method != "none" or (not normalise and "normalisation" in network.metadata),
+        event_steps=partial(data.steps, items) if isinstance(data, EventDataset) else None,
     )
     precision = float_type(dtype)
     execution = Execution(backend, workers, progress, seed, executor, out)
     batch = None if batch is None else check_integer("batch", batch)
-    items = choose_trials("trials", trials, len(data))
-    _check_data(network, data, protocol.input)
+    check_data(network, data, protocol.input)
     per_step = 16.0 * len(network.shapes) + 8
     check_result_size(
         "The measures over time", 4 * per_step * protocol.steps, "Shorten the duration."
     )
+    calibration = data if calibration is None else calibration
+    network = normalised_for(network, protocol, method, calibration, percentile)
     run = NetworkRun(network, protocol, precision, data, execution)
     recorded, places = choose_recording(run, record, record_trials, items)
 
@@ -108,27 +134,32 @@ def classify(
         "data": data.name,
         "trials": len(items),
         "dtype": precision.__name__,
+        "normalise": network.metadata.get("normalisation", {}).get("method", "none"),
+        **{key: network.metadata.get(key) for key in ("normalisation", "mean", "std")},
         **protocol.to_json(),
     }
     summary = _summarise(run, items, result).assign_attrs(provenance(settings, execution))
-    if not recorded:
+    if not recorded and not report:
         return delivered(Classification(summary), execution)
     # A trial's course does not depend on its batch, so the chosen ones can simply run again.
     again = replace(
         run, execution=Execution(execution.backend, workers, progress, execution.seed, executor)
     )
-    traces = again.run(items[places], keys[:, places], None, recorded).traces
-    by_layer = label_traces(run, recorded, items[places], traces)
+    if report:
+        summary = summary.assign(_report(again, items, keys))
+    by_layer = {}
+    if recorded:
+        traces = again.run(items[places], keys[:, places], None, recorded).traces
+        by_layer = label_traces(run, recorded, items[places], traces)
     return delivered(Classification(summary, by_layer), execution)
 
 
-def _check_data(network: Network, data: Dataset, kind: str) -> None:
-    network.as_batch(data.x)
-    check_range(kind, data.x)
-    if (highest := data.y.max()) >= (classes := network.size(network.output.name)):
-        raise DataError(
-            f"The data has the label {highest}, but the network's classes are 0 to {classes - 1}."
-        )
+def _report(run: NetworkRun, items: np.ndarray, keys: np.ndarray) -> dict[str, xr.Variable]:
+    first = slice(int(np.clip(MAX_COUNTS // sum(run.sizes), 1, MAX_TRIALS)))
+    counts = run.run(items[first], keys[:, first], None, {}, counts_all=True).counts
+    protocol = run.protocol
+    values = analog_values(run.data, items[first], protocol)
+    return compare_layers(run.network, values, counts, protocol.steps, protocol.rate * protocol.dt)
 
 
 def _summarise(run: NetworkRun, items: np.ndarray, result: NetworkResult) -> xr.Dataset:
@@ -142,9 +173,11 @@ def _summarise(run: NetworkRun, items: np.ndarray, result: NetworkResult) -> xr.
         "spikes": labelled(("time", "layer"), per_trial[..., 0]),
         "synaptic_operations": labelled(("time", "layer"), per_trial[..., 1]),
     }
-    if not network.is_recurrent:
+    if network.has_analog_form:
         chunks = np.array_split(items, -(-len(items) * run.sizes[0] // 2**22))
-        logits = (network.forward(run.data.values(chunk)) for chunk in chunks if len(chunk))
+        logits = (
+            network.logits(analog_values(run.data, part, protocol)) for part in chunks if len(part)
+        )
         variables["ann_prediction"] = labelled(
             "trial", np.concatenate([item.argmax(1) for item in logits])
         )

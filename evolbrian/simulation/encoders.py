@@ -7,11 +7,14 @@ import numpy as np
 from evolbrian.errors import DataError
 from evolbrian.neurons import Neuron
 
+EVENTS = "events"  # the input of recordings, for which `p` is 1 on the step of an event
 _THRESHOLDS = {
     "poisson": "rand() < p",
     "regular": "floor((timestep(t, dt) + 1)*p) > floor(timestep(t, dt)*p)",
+    EVENTS: "p > 0",
 }
-INPUTS = (*_THRESHOLDS, "constant")
+#: The ways in which values can drive a network.
+INPUTS = ("poisson", "regular", "constant")
 
 
 @cache

@@ -30,7 +30,8 @@ from evolbrian.synapses.projection import Projection, weights_name
 from evolbrian.synapses.wiring import to_neurons
 
 # What each readout sums over time. The class with the highest sum is the prediction.
-READOUTS = {"spikes": "_count", "input": "_summed"}
+READOUTS = {"spikes": "int(_spiked)", "input": "I_total", "potential": "v"}
+_EVENTS = "_events"
 
 
 def group_name(number: int) -> str:
@@ -46,6 +47,8 @@ class NetworkPlan(Plan):
     uneven: tuple[bool, ...]  # by group: whether its neurons differ in their number of synapses
     readout: str
     record: tuple[tuple[str, ...], ...]  # by group
+    has_events: bool = False
+    counts_all: bool = False  # the spikes of every layer's neurons, and not only the output's
 
     @cached_property
     def names(self) -> list[str]:
@@ -54,6 +57,11 @@ class NetworkPlan(Plan):
     @cached_property
     def sizes(self) -> list[int]:
         return [self.inputs, *(math.prod(layer.shape) for layer in self.layers)]
+
+    @cached_property
+    def counted(self) -> range:
+        """The groups whose neurons count their spikes."""
+        return range(1 if self.counts_all else len(self.layers), len(self.names))
 
     @cached_property
     def traced(self) -> dict[str, int]:
@@ -70,7 +78,8 @@ class NetworkPlan(Plan):
             for item in self.layers
         ]
         encoder = self.encoder and model_structure(self.encoder)
-        return encoder, self.inputs, layers, self.uneven, self.readout, self.record
+        measures = (self.uneven, self.readout, self.record, self.counts_all)
+        return encoder, self.has_events, self.inputs, layers, measures
 
     def add_objects(self, assembly: Assembly) -> None:
         batch = Batch(self, assembly, tally_columns=2 * len(self.names))
@@ -102,7 +111,8 @@ class NetworkPlan(Plan):
                     Projection(source, target, layer.variable, wiring, index, **turn)
                 )
                 assembly.expose(target, weights_name(index))
-        assembly.objects.append(Readout(batch, groups[self.names[-1]], READOUTS[self.readout]))
+        score = "_count" if self.readout == "spikes" else "_summed"
+        assembly.objects.append(Readout(batch, groups[self.names[-1]], score))
 
     def _fuse(
         self, batch: Batch, number: int, group: NeuronGroup, neuron: Neuron, start_code: str = ""
@@ -111,10 +121,13 @@ class NetworkPlan(Plan):
         if self.uneven[number]:
             batch.add_array(group, "_fan_out", self.sizes[number], np.int32)
         counters: dict[str, tuple[str, Any]] = {}
-        if number == len(self.layers):
-            counters["_count"] = ("int(_spiked)", np.int32)
-            if self.readout == "input":
-                counters["_summed"] = ("I_total", None)
+        if number in self.counted:
+            counters["_count"] = (READOUTS["spikes"], np.int32)
+        if number == len(self.layers) and self.readout != "spikes":
+            counters["_summed"] = (READOUTS[self.readout], None)
+        if number == 0 and self.has_events:
+            batch.add_array(group, _EVENTS, len(group), bool, self.window, index="_row_idx")
+            group.run_regularly(f"p = int({_EVENTS})", when="before_start", name="events")
         batch.fuse(
             group,
             neuron,
@@ -126,13 +139,13 @@ class NetworkPlan(Plan):
 
 
 class NetworkShard(NamedTuple):
-    values: np.ndarray  # (trials, *input shape), float32
+    values: np.ndarray  # (trials, *input shape), or the trial, neuron and step of input spikes
     labels: np.ndarray
     keys: np.ndarray
 
 
 class NetworkResult(NamedTuple):
-    counts: np.ndarray  # (trials, classes)
+    counts: np.ndarray  # (trials, neurons of the counted groups)
     predictions: np.ndarray
     correct: np.ndarray  # by step
     tally: np.ndarray  # (steps, groups, 2): spikes, and their synapses where `uneven`
@@ -193,7 +206,7 @@ class NetworkJob(Job):
     def empty_result(self, trials: int) -> NetworkResult:
         plan = self.plan
         return NetworkResult(
-            counts=np.empty((trials, plan.sizes[-1]), np.int32),
+            counts=np.empty((trials, sum(plan.sizes[plan.counted.start :])), np.int32),
             predictions=np.empty(trials, np.int32),
             correct=np.zeros(self.steps, np.int64),
             tally=np.zeros((self.steps, len(plan.sizes), 2), np.int64),
@@ -215,7 +228,8 @@ class NetworkJob(Job):
             for window in self.windows()
         ]
         # A short trial's batches share a request; a long one reports after each window.
-        per_request = len(stretches) if self.steps <= 4 * plan.window and not plan.traced else 1
+        is_light = self.steps <= 4 * plan.window and not (plan.traced or plan.has_events)
+        per_request = len(stretches) if is_light else 1
         for index in range(0, len(stretches), per_request):
             chosen = stretches[index : index + per_request]
             commands = [item for stretch in chosen for item in self._commands(shard, *stretch)]
@@ -229,17 +243,21 @@ class NetworkJob(Job):
         plan, trials = self.plan, part.stop - part.start
         return [
             *(self._inputs(shard, part) if first == 0 else ()),
+            *([self._events(shard, part, first, steps)] if plan.has_events else ()),
             Run(first, steps),
             Check(),
             Get(PREDICTIONS, steps, trials),
             Get(TALLY, steps, 2 * len(plan.sizes)),
-            Get(f"{group_name(len(plan.layers))}._count", 1, trials * plan.sizes[-1]),
+            *(Get(f"{group_name(k)}._count", 1, trials * plan.sizes[k]) for k in plan.counted),
             *(Get(name, steps, trials * size) for name, size in plan.traced.items()),
         ]
 
     def _inputs(self, shard: NetworkShard, part: slice) -> list[Command]:
+        trials = part.stop - part.start
+        commands: list[Command] = [Set(TRIALS, trials), *map(Set, KEYS, shard.keys[:, part])]
+        if self.plan.has_events:
+            return commands
         values = shard.values[part]
-        commands: list[Command] = [Set(TRIALS, len(values)), *map(Set, KEYS, shard.keys[:, part])]
         if self.plan.encoder is not None:
             probabilities = values.reshape(-1) * self.plan.dtype(self.rate * self.plan.dt)
             commands.append(Set(f"{group_name(0)}.p", probabilities))
@@ -250,6 +268,14 @@ class NetworkJob(Job):
             drive = to_neurons(drive + (0 if bias is None else bias), layer.shape) * layer.scale
             commands.append(Set(f"{group_name(number)}.input_bias", drive.reshape(-1)))
         return commands
+
+    def _events(self, shard: NetworkShard, part: slice, first: int, steps: int) -> Command:
+        start, stop = np.searchsorted(shard.values[0], [part.start, part.stop])
+        spikes = shard.values[:, start:stop]
+        trial, neuron, step = spikes[:, (first <= spikes[2]) & (spikes[2] < first + steps)]
+        flags = np.zeros((steps, part.stop - part.start, self.plan.inputs), bool)
+        flags[step - first, trial - part.start, neuron] = True
+        return Set(f"{group_name(0)}.{_EVENTS}", flags.reshape(steps, -1))
 
     def _collect(
         self,
@@ -268,6 +294,7 @@ class NetworkJob(Job):
         result.correct[when] += (predictions == shard.labels[part]).sum(axis=1)
         result.predictions[part] = predictions[-1]
         result.tally[when] += next(replies).reshape(steps, -1, 2)
-        result.counts[part] = next(replies).reshape(-1, self.plan.sizes[-1])
+        counts = [next(replies).reshape(-1, self.plan.sizes[k]) for k in self.plan.counted]
+        result.counts[part] = np.hstack(counts)
         for name, size in self.plan.traced.items():
             result.traces[name][part, when] = next(replies).reshape(steps, -1, size).swapaxes(0, 1)

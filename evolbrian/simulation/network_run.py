@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evolbrian.datasets import Dataset
+from evolbrian.datasets import Dataset, EventDataset
 from evolbrian.engine.execution import Execution
 from evolbrian.networks import INPUT, Network
 from evolbrian.simulation.encoders import encoder
@@ -22,7 +22,7 @@ class NetworkRun:
     network: Network
     protocol: Protocol
     dtype: type[np.floating]
-    data: Dataset
+    data: Dataset | EventDataset
     execution: Execution
 
     def __post_init__(self) -> None:
@@ -44,12 +44,15 @@ class NetworkRun:
         keys: np.ndarray,
         batch: int | None,
         record: dict[str, tuple[str, ...]],
+        counts_all: bool = False,
     ) -> NetworkResult:
         """The merged result of `items`, with the synaptic operations of every group filled in."""
         steps, trials = self.protocol.steps, len(items)
+        has_events = isinstance(self.data, EventDataset)
 
         def plan_for(backend: str) -> NetworkPlan:
             recorded = sum(self.network.size(name) * len(names) for name, names in record.items())
+            recorded += has_events * self.sizes[0]
             size = batch_size(
                 backend, self.layers, self.sizes, self.dtype, trials, 1 if record else batch
             )
@@ -64,6 +67,8 @@ class NetworkRun:
                 uneven=tuple(bool(np.ptp(fan_out)) for fan_out in self.fan_outs),
                 readout=self.protocol.readout,
                 record=tuple(record.get(name, ()) for name in self.network.shapes),
+                has_events=has_events,
+                counts_all=counts_all,
             )
 
         cost = step_cost(
@@ -75,8 +80,8 @@ class NetworkRun:
 
         def shard_of(part: range) -> NetworkShard:
             chosen = items[part.start : part.stop]
-            values = self.network.as_batch(self.data.values(chosen))
-            return NetworkShard(values, self.data.y[chosen], keys[:, part.start : part.stop])
+            inputs = self._inputs(chosen)
+            return NetworkShard(inputs, self.data.y[chosen], keys[:, part.start : part.stop])
 
         def collect(part: range, result: NetworkResult) -> None:
             chosen = slice(part.start, part.stop)
@@ -91,3 +96,11 @@ class NetworkRun:
             if not plan.uneven[number]:
                 merged.tally[:, number, 1] = merged.tally[:, number, 0] * fan_out[0]
         return merged
+
+    def _inputs(self, items: np.ndarray) -> np.ndarray:
+        if isinstance(self.data, Dataset):
+            return self.network.as_batch(self.data.values(items))
+        spikes = [np.array(self.data.spikes(item, self.protocol.dt)) for item in items]
+        trials = np.repeat(np.arange(len(items)), [part.shape[1] for part in spikes])
+        table = np.vstack([trials, np.hstack(spikes)])
+        return table[:, table[2] < self.protocol.steps].astype(np.int32)

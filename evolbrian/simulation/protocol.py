@@ -1,17 +1,19 @@
 """The settings of a classification, with the defaults that suit the network."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from brian2 import Hz, ms, second
 
+from evolbrian.conversion.nir.neurons import SILENT, nir_kind, with_reset
 from evolbrian.engine.job import count_steps
 from evolbrian.errors import SettingError, check_choice
 from evolbrian.networks import Network
 from evolbrian.neurons import Neuron, find_neuron
 from evolbrian.neurons.group import check_time_step
 from evolbrian.neurons.quantities import positive_setting
-from evolbrian.simulation.encoders import INPUTS
+from evolbrian.simulation.encoders import EVENTS, INPUTS
 from evolbrian.simulation.network_job import READOUTS
 from evolbrian.simulation.stimuli import check_rate
 from evolbrian.synapses.layer import choose_neurons
@@ -67,31 +69,65 @@ def choose_protocol(
     rate: Any,
     duration: Any,
     dt: Any,
-    readout: str,
+    readout: str | None = None,
+    is_normalised: bool = False,
+    event_steps: Callable[[float], int] | None = None,
 ) -> Protocol:
-    """The paper's protocol for its networks or when a model is named; else what converts best."""
+    """The paper's protocol for its networks or when a model is named; else what converts best.
+
+    `event_steps` is given for recordings: the steps that they take at a time step.
+    """
     is_paper = neuron is not None or rule is not None or network.metadata.get("protocol") == "paper"
     defaults = PAPER if is_paper else LOSSLESS
     default = find_neuron(defaults["neuron"], rule=rule, reset=reset or defaults["reset"])
+    if is_normalised and not is_paper:
+        # From half the threshold, a count is the rounded activation rather than its floor.
+        default = default.with_parameters(v=0.5)
     neurons = choose_neurons(network, neuron, default, rule=rule, reset=reset)
+    if is_spike_trained := bool(network.metadata.get("spiking")):
+        neurons = _keeping_trained(neurons, neuron, rule, reset)
     if dt is None:
         dt = min(model.dt or 1 * ms for model in neurons.values())
     step = positive_setting("dt", dt, second)
     for model in neurons.values():
         check_time_step(model, step)
-    frequency = positive_setting("rate", defaults["rate"] if rate is None else rate, Hz)
+    if duration is None:
+        duration = event_steps(step) * step * second if event_steps else defaults["duration"]
+    steps = count_steps("duration", duration, step)
+    if rate is None and is_spike_trained:
+        rate = Hz / max(step, float(getattr(network.output.neuron, "dt", None) or 0))
+    elif rate is None:  # an analog network for events takes their counts
+        rate = Hz / (steps * step) if event_steps else defaults["rate"]
+    frequency = positive_setting("rate", rate, Hz)
     check_rate(frequency, step)
+    if event_steps and input not in (None, EVENTS):
+        raise SettingError(f"Recordings drive the network with their own events, not as {input!r}.")
+    kind = EVENTS if event_steps else check_choice("input", input or defaults["input"], INPUTS)
     output = neurons[network.output.name]
-    if check_choice("readout", readout, READOUTS) == "input" and "I_total" not in output.equations:
-        raise SettingError(f'readout="input" sums I_total, which {output.name} does not have.')
-    return Protocol(
-        neurons,
-        check_choice("input", input or defaults["input"], INPUTS),
-        frequency,
-        step,
-        count_steps("duration", defaults["duration"] if duration is None else duration, step),
-        readout,
-    )
+    return Protocol(neurons, kind, frequency, step, steps, _choose_readout(readout, output))
+
+
+def _keeping_trained(
+    neurons: dict[str, Neuron], named: Any, rule: str | None, reset: str | None
+) -> dict[str, Neuron]:
+    if rule is not None or not isinstance(named, Mapping | list | tuple | None):
+        raise SettingError(
+            "This network was trained with its own neurons. To replace some, give a dictionary of "
+            f"models by layer: {', '.join(neurons)}."
+        )
+    return {
+        name: with_reset(model, reset) if reset and nir_kind(model) else model
+        for name, model in neurons.items()
+    }
+
+
+def _choose_readout(readout: str | None, output: Neuron) -> str:
+    if readout is None and output.threshold == SILENT:
+        return "input" if nir_kind(output) == "I" else "potential"
+    readout = check_choice("readout", readout or "spikes", READOUTS)
+    if readout != "spikes" and (summed := READOUTS[readout]) not in output.equations:
+        raise SettingError(f'readout="{readout}" sums {summed}, which {output.name} does not have.')
+    return readout
 
 
 def _describe(model: Neuron) -> str:

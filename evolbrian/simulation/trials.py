@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from evolbrian.datasets import Dataset
+from evolbrian.datasets import Dataset, EventDataset
 from evolbrian.engine.noise import trial_keys
 from evolbrian.errors import SettingError, check_integer
 
@@ -28,7 +28,7 @@ def choose_trials(name: str, trials: Any, available: int) -> np.ndarray:
     return items
 
 
-def noise_keys(data: Dataset, items: np.ndarray, seed: int) -> np.ndarray:
+def noise_keys(data: Dataset | EventDataset, items: np.ndarray, seed: int) -> np.ndarray:
     """A trial is known by its content, so that shuffling the data only shuffles the results.
 
     Copies of an item are numbered, so that each gets its own noise.
@@ -36,7 +36,9 @@ def noise_keys(data: Dataset, items: np.ndarray, seed: int) -> np.ndarray:
     digests, copies = np.empty((2, len(items)), np.uint64)
     seen: Counter[bytes] = Counter()
     for start in range(0, len(items), 256):
-        for index, values in enumerate(data.values(items[start : start + 256]), start):
+        chosen = items[start : start + 256]
+        contents = data.values(chosen) if isinstance(data, Dataset) else data.as_values(chosen).x
+        for index, values in enumerate(contents, start):
             digest = blake2b(values.tobytes(), digest_size=8).digest()
             digests[index], copies[index] = int.from_bytes(digest), seen[digest]
             seen[digest] += 1

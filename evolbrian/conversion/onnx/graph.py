@@ -17,6 +17,7 @@ from evolbrian.networks import Network
 from evolbrian.networks.windows import Shape
 
 MIN_OPSET = 7
+_UINT8 = 2  # in TensorProto
 _STANDARD_DOMAINS = ("", "ai.onnx")
 # What a node with impossible attributes or inputs raises in NumPy or the reference evaluator.
 _MALFORMED = (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError)
@@ -51,7 +52,10 @@ def read_onnx(path: Path, input_shape: Shape | None = None, output: str | None =
             raise ModelError(f"The output {target!r} does not depend on the input.")
         return result.finish()
 
-    return trace(shape, read)
+    network = trace(shape, read)
+    if inputs[0].type.tensor_type.elem_type == _UINT8:
+        network.metadata["byte_input"] = True  # it takes 0 to 255, where data sets give 0 to 1
+    return network
 
 
 def _open(path: Path) -> Any:

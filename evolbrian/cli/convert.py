@@ -1,0 +1,92 @@
+"""`evolbrian convert`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evolbrian.cli.importing import import_options, open_network, plot_option, save_plot
+from evolbrian.cli.output import json_option, print_json
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("model")
+@click.argument("target", required=False, type=_FILE)
+@click.option("--out", type=_FILE, help="The same as TARGET.")
+@click.option("--data", metavar="NAME_OR_PATH", help="Normalise on this, and report on each layer.")
+@import_options
+@click.option(
+    "--neuron", type=click.Choice(["if", "lif"]), help="For a .nir TARGET; if by default."
+)
+@plot_option
+@json_option
+def convert(
+    model: str,
+    target: Path | None,
+    out: Path | None,
+    data: str | None,
+    neuron: str | None,
+    plot: Path | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Show the layers of MODEL, and save it as TARGET: evolbrian's .npz, or .nir.
+
+    MODEL is an .onnx, .nir, .mat, .safetensors or .npz file. Without --data its scale is kept,
+    and `classify` normalises it when it runs.
+    """
+    from evolbrian.conversion import normalise, to_nir
+    from evolbrian.conversion.normalisation import PERCENTILE
+    from evolbrian.simulation import classify
+    from evolbrian.simulation.preparation import choose_method, open_pair
+    from evolbrian.simulation.report import MAX_TRIALS
+
+    target = _checked_target(model, target, out, neuron)
+    if plot is not None and data is None:
+        raise click.UsageError("--plot needs --data.")
+    network, items = open_network(model, options), None
+    if data is not None:
+        network, items = open_pair(network, data)
+    if items is not None or options["normalise"] or options["percentile"] is not None:
+        level = options["percentile"]
+        method = choose_method(network, options["normalise"], level)
+        network = normalise(
+            network, items, method, percentile=PERCENTILE if level is None else level
+        )
+    report = None
+    if items is not None and network.has_analog_form:
+        is_raw = "normalisation" not in network.metadata
+        trials = min(len(items), MAX_TRIALS)
+        kept = "none" if is_raw else None
+        report = classify(network, items, normalise=kept, trials=trials, seed=0, report=True).report
+        save_plot(report, plot)
+    if target is not None and target.suffix.lower() == ".nir":
+        to_nir(network, target, neuron=neuron or "if")
+    elif target is not None:
+        network.save(target)
+    if as_json:
+        saved = target and str(target)
+        facts = {"shapes": network.shapes, "metadata": network.metadata, "saved": saved}
+        print_json(facts | {"report": report and report.layers})
+        return
+    click.echo(network)
+    for part in filter(None, [report, target and f"Saved {target}"]):
+        click.echo(f"\n{part}")
+
+
+def _checked_target(
+    model: str, target: Path | None, out: Path | None, neuron: str | None
+) -> Path | None:
+    if target and out:
+        raise click.UsageError("Give TARGET or --out, not both.")
+    path = target or out
+    suffix = path and path.suffix.lower()
+    if path and suffix not in (".npz", ".nir"):
+        raise click.UsageError(f"{path} must end in .npz or .nir.")
+    if path and path.resolve() == Path(model).resolve():
+        raise click.UsageError(f"Saving as {path} would overwrite the model.")
+    if neuron and suffix != ".nir":
+        raise click.UsageError("--neuron goes with a .nir target. `classify` takes any neuron.")
+    return path

@@ -1,0 +1,71 @@
+"""The options that say how to read and scale a foreign network."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from evolbrian.networks import Network
+    from evolbrian.simulation.report import LayerReport
+
+
+def _numbers(context: Any, parameter: Any, text: str | None) -> list[float] | None:
+    if text is None:
+        return None
+    try:
+        return [float(word) for word in text.strip("()[] ").replace(",", " ").split()]
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not like 0.1307 or 0.49,0.48,0.45.") from None
+
+
+_OPTIONS = [
+    click.option(
+        "--mean", callback=_numbers, help="Subtracted in training: one, or one a channel."
+    ),
+    click.option("--std", callback=_numbers, help="What training then divided the input by."),
+    click.option("--architecture", help="For bare weights, such as 28x28-12c5-2s-64c5-2s-10o."),
+    click.option("--layout", type=click.Choice(["torch", "keras"]), help="Of bare weights."),
+    click.option("--input-shape", metavar="CxHxW", help="If an ONNX file leaves it open."),
+    click.option("--output-name", "output", help="The ONNX tensor or MATLAB variable to take."),
+    click.option("--nir-dt", type=float, metavar="MS", help="The step a NIR file was trained at."),
+    click.option(
+        "--normalise",
+        type=click.Choice(["none", "model", "max", "percentile", "channel"]),
+        help="How to scale the layers; channel for an imported network.",
+    ),
+    click.option("--percentile", type=float, help="For percentile and channel; 99.9 by default."),
+]
+plot_option = click.option(
+    "--plot", type=click.Path(dir_okay=False, path_type=Path), help="Draw the report to this file."
+)
+
+
+def import_options(command: Any) -> Any:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def open_network(model: str, options: dict[str, Any]) -> "Network":
+    """Takes the options that concern reading out of `options`."""
+    from brian2 import ms
+
+    from evolbrian.conversion import load_network
+
+    names = ("architecture", "mean", "std", "layout", "input_shape", "output")
+    step = options.pop("nir_dt")
+    reading = {name: options.pop(name) for name in names}
+    return load_network(model, dt=None if step is None else step * ms, **reading)
+
+
+def save_plot(report: "LayerReport", path: Path | None) -> None:
+    from evolbrian.storage import replacing
+
+    if path is None:
+        return
+    figure, kind = report.plot(), path.suffix[1:].lower() or "png"
+    if kind not in figure.canvas.get_supported_filetypes():
+        raise click.BadParameter(f"{path} is no .png, .pdf or .svg file.", param_hint="--plot")
+    with replacing(path) as scratch:
+        figure.savefig(scratch, format=kind, dpi=150)
