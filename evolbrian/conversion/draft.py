@@ -1,6 +1,7 @@
 """The layers that a reader has found so far."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -28,34 +29,43 @@ class Copy:
 type Term = Copy | Dense | Conv
 
 
-class InputLayout(NamedTuple):
-    shape: Shape
+class Hints(NamedTuple):
+    """What only the later part of a graph shows about an earlier one."""
+
+    input_shape: Shape
     channels_last: bool = False
-    is_known: bool = False
+    has_maps: bool = False  # a convolution has shown which axes of the input are which
+    signed_maxima: frozenset[str] = frozenset()  # max pools that no ReLU follows
 
 
-class OtherLayout(Exception):
-    """A convolution has shown which axes of the input are its channels, rows and columns."""
-
-    def __init__(self, layout: InputLayout) -> None:
-        self.layout = layout
+class Restart(Exception):
+    def __init__(self, hints: Hints) -> None:
+        self.hints = hints
 
 
 class Draft:
     """With `may_add_neurons` false, as for a network that spikes already, sums stay exact sums."""
 
-    def __init__(self, layout: InputLayout, may_add_neurons: bool = True) -> None:
-        self.layout = layout
+    def __init__(self, hints: Hints, may_add_neurons: bool = True) -> None:
+        self.hints = hints
         self.may_add_neurons = may_add_neurons
-        self.shapes: dict[str, Shape] = {INPUT: layout.shape}
+        self.shapes: dict[str, Shape] = {INPUT: hints.input_shape}
         self.layers: dict[str, Layer] = {}
+        #: Max pools that wait for a ReLU: each gives relu(scale * maximum + offset) as a signal.
+        self.waiting: dict[str, Callable[[np.ndarray, np.ndarray], Any]] = {}
 
     def add(self, connections: list[Connection], shape: Shape, name: str | None = None) -> str:
+        if signed := self.waiting.keys() & {str(item.source) for item in connections}:
+            raise Restart(self.hints._replace(signed_maxima=self.hints.signed_maxima | signed))
         if math.prod(shape) + sum(map(math.prod, self.shapes.values())) > MAX_NEURONS:
             raise ModelError(f"it takes the network past the limit of {MAX_NEURONS:,} neurons.")
         name = name or layer_name(connections[0], len(self.layers) + 1)
         self.layers[name], self.shapes[name] = Layer(*connections, name=name), shape
         return name
+
+    def has_rates(self, source: str | None) -> bool:
+        """Whether a source is never negative. The input and a waiting maximum may be."""
+        return source in self.layers
 
     def matrix(self, term: Term) -> Any:
         """The (outputs, inputs) matrix of a term, sparse where that is smaller."""
@@ -83,10 +93,10 @@ class Draft:
         return [replace(made[0], bias=compact(offset, offset.shape)), *made[1:]]
 
     def network(self, **metadata: Any) -> Network:
-        if self.layout.channels_last:
+        if self.hints.channels_last:
             metadata["channels_last"] = True
         stated = {key: value for key, value in metadata.items() if value is not None}
-        return Network(self.layout.shape, self.layers.values(), stated)
+        return Network(self.hints.input_shape, self.layers.values(), stated)
 
 
 def copying_conv(scale: np.ndarray, copy: Copy) -> Conv:

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from evolbrian.conversion.algebra import by_channel, rescaled
+from evolbrian.conversion.algebra import along_channels, by_channel, rescaled
 from evolbrian.conversion.draft import (
     NO_PADDING,
     Copy,
     Draft,
-    InputLayout,
-    OtherLayout,
+    Hints,
+    Restart,
     Term,
     dense_term,
 )
@@ -147,7 +147,15 @@ class Signal:
         return Signal.of(self.draft, terms, product)
 
     def relu(self) -> "Signal":
-        return self if self.is_never_negative else self.as_layer()
+        if self.is_never_negative:
+            return self
+        term, shape = self._only_copy(), self.offset.shape
+        if term and (finish := self.draft.waiting.get(term.source)):
+            scale, offset = by_channel(term.scale, shape), by_channel(self.offset, shape)
+            if scale is not None and offset is not None and scale.min() >= 0:
+                pooled = finish(along_channels(scale, shape), along_channels(offset, shape))
+                return pooled.viewed(pooled.view.reshape(-1)[self.view])
+        return self.as_layer()
 
     def clipped(self, low: float, high: float) -> "Signal":
         """A clip is a difference of two ReLUs."""
@@ -183,17 +191,21 @@ class Signal:
 
     def _has_no_negative_term(self) -> bool:
         return all(
-            term.source != INPUT
+            self.draft.has_rates(term.source)
             and np.min(term.scale if isinstance(term, Copy) else term.weights) >= 0
             for term in self.terms
         )
 
+    def _only_copy(self) -> Copy | None:
+        term, *others = self.terms
+        return (
+            term if isinstance(term, Copy) and term.padding == NO_PADDING and not others else None
+        )
+
     def only_layer(self) -> str | None:
         """The layer whose very values these are, if there is one."""
-        term = self.terms[0]
-        if len(self.terms) > 1 or not isinstance(term, Copy) or term.padding != NO_PADDING:
-            return None
-        return term.source if np.all(term.scale == 1) and not self.offset.any() else None
+        term = self._only_copy()
+        return term.source if term and np.all(term.scale == 1) and not self.offset.any() else None
 
     def finish(self, function: str | None = None, **metadata: Any) -> Network:
         """The network whose output is this signal, followed by `function`."""
@@ -212,16 +224,15 @@ class Signal:
 
 
 def trace(shape: Shape, read: Callable[[Signal], Network], may_add_neurons: bool = True) -> Network:
-    """Call `read` on an input of `shape`, and again if it shows where the channels are."""
+    """Call `read` on an input of `shape`, and again with each hint that it finds."""
     size = math.prod(shape)
     if not 0 < size <= MAX_NEURONS:
         raise ModelError(f"The input of shape {shape} must have 1 to {MAX_NEURONS:,} values.")
 
-    def attempt(layout: InputLayout) -> Network:
-        signal = Signal.of_layer(Draft(layout, may_add_neurons), INPUT)
-        return read((signal.moved(0, -1) if layout.channels_last else signal).reshaped(*shape))
-
-    try:
-        return attempt(InputLayout({2: (1, *shape), 3: shape}.get(len(shape), (size,))))
-    except OtherLayout as found:
-        return attempt(found.layout)
+    hints = Hints({2: (1, *shape), 3: shape}.get(len(shape), (size,)))
+    while True:
+        signal = Signal.of_layer(Draft(hints, may_add_neurons), INPUT)
+        try:
+            return read((signal.moved(0, -1) if hints.channels_last else signal).reshaped(*shape))
+        except Restart as restart:
+            hints = restart.hints

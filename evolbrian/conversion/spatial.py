@@ -17,7 +17,7 @@ from evolbrian.conversion.algebra import (
     composed,
     rescaled,
 )
-from evolbrian.conversion.draft import NO_PADDING, Copy, InputLayout, OtherLayout, Term
+from evolbrian.conversion.draft import NO_PADDING, Copy, Hints, Restart, Term
 from evolbrian.conversion.signal import Signal
 from evolbrian.errors import ModelError
 from evolbrian.networks import INPUT, Conv
@@ -34,10 +34,10 @@ def is_maps(signal: Signal) -> bool:
         isinstance(term, Copy) and term.source == INPUT and term.padding == NO_PADDING
         for term in signal.terms
     )
-    if is_input and not draft.layout.is_known and len(signal.shape) == 3:
+    if is_input and not draft.hints.has_maps and len(signal.shape) == 3:
         for channels_last, stored in ((False, signal), (True, signal.moved(0, -1))):
             if stored.is_in_order:
-                raise OtherLayout(InputLayout(signal.shape, channels_last, is_known=True))
+                raise Restart(Hints(signal.shape, channels_last, has_maps=True))
     return False
 
 
@@ -88,7 +88,8 @@ def mix_axis(signal: Signal, weights: np.ndarray, axis: int) -> Signal:
     if math.prod(others) == 1:
         mixed = first.multiplied(weights)
     else:
-        maps = first.reshaped(inputs, -1, others[-1])
+        is_layer = first.offset.ndim == 3 and len(first.offset) == inputs and first.is_in_order
+        maps = first.reshaped(*first.offset.shape if is_layer else (inputs, -1, others[-1]))
         mixed = convolve(maps, Conv(weights[:, :, None, None]))
     return mixed.reshaped(-1, *others).moved(0, axis)
 

@@ -23,7 +23,7 @@ from evolbrian.simulation.preparation import (
     normalised_for,
     open_pair,
 )
-from evolbrian.simulation.protocol import choose_protocol
+from evolbrian.simulation.protocol import choose_protocol, follows_paper
 from evolbrian.simulation.recording import choose_recording, label_traces
 from evolbrian.simulation.report import MAX_COUNTS, MAX_TRIALS, compare_layers
 from evolbrian.simulation.results import delivered, labelled, provenance
@@ -98,7 +98,7 @@ def classify(
     """
     network, data = open_pair(network, data, mean=mean, std=std)
     items = choose_trials("trials", trials, len(data))
-    method = choose_method(network, normalise, percentile)
+    method = choose_method(network, normalise, percentile, follows_paper(network, neuron, rule))
     if report and not network.has_analog_form:
         raise SettingError("The report needs an analog form, which this network does not have.")
     protocol = choose_protocol(

@@ -54,10 +54,17 @@ def analog_values(data: Data, items: np.ndarray, protocol: Protocol) -> np.ndarr
     return data.as_values(items, duration * second, protocol.rate * duration).x
 
 
-def choose_method(network: Network, method: str | None, percentile: float | None) -> str:
-    """Only a foreign analog network is normalised unasked, and only once."""
+def choose_method(
+    network: Network, method: str | None, percentile: float | None, is_paper: bool = False
+) -> str:
+    """Only a foreign analog network is normalised unasked, and only once.
+
+    The paper's protocol runs DeepLearnToolbox networks as they are, as its authors do.
+    """
     if method is None:
-        is_raw = "imported_from" in network.metadata and "normalisation" not in network.metadata
+        origin = network.metadata.get("imported_from")
+        is_foreign = origin is not None and not (is_paper and origin == "mat")
+        is_raw = is_foreign and "normalisation" not in network.metadata
         is_wanted = percentile is not None or (is_raw and network.has_analog_form)
         method = DEFAULT_METHOD if is_wanted else "none"
     if check_choice("normalisation", method, METHODS) not in ("percentile", "channel") and (
@@ -77,5 +84,7 @@ def normalised_for(
         spread = np.unique(np.linspace(0, len(data) - 1, MAX_ITEMS).astype(int))
         data = analog_values(data, spread, protocol)
     level = PERCENTILE if percentile is None else percentile
-    ceiling = 1 / (protocol.rate * protocol.dt)
+    # A reset to a value throws charge away, and the more so the faster a neuron fires.
+    resets = {getattr(model, "reset_mode", None) for model in protocol.neurons.values()}
+    ceiling = (1 if resets == {"subtract"} else 0.5) / (protocol.rate * protocol.dt)
     return normalise(network, data, method, percentile=level, ceiling=ceiling)

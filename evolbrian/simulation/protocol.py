@@ -59,6 +59,10 @@ class Protocol:
         }
 
 
+def follows_paper(network: Network, neuron: Any, rule: str | None) -> bool:
+    return neuron is not None or rule is not None or network.metadata.get("protocol") == "paper"
+
+
 def choose_protocol(
     network: Network,
     neuron: Any,
@@ -77,7 +81,7 @@ def choose_protocol(
 
     `event_steps` is given for recordings: the steps that they take at a time step.
     """
-    is_paper = neuron is not None or rule is not None or network.metadata.get("protocol") == "paper"
+    is_paper = follows_paper(network, neuron, rule)
     defaults = PAPER if is_paper else LOSSLESS
     default = find_neuron(defaults["neuron"], rule=rule, reset=reset or defaults["reset"])
     if is_normalised and not is_paper:

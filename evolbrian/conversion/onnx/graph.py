@@ -1,6 +1,5 @@
 """Open an ONNX file, and walk its graph from the input to the output."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
@@ -9,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from evolbrian.conversion.onnx.node import REARRANGING, Final, Node, describe
-from evolbrian.conversion.onnx.operators import PASSING, apply
+from evolbrian.conversion.onnx.node import Final, Node, describe
+from evolbrian.conversion.onnx.operators import apply
 from evolbrian.conversion.signal import Signal, trace
 from evolbrian.errors import DataError, ModelError, import_extra, unknown_name
 from evolbrian.networks import Network
@@ -134,20 +133,8 @@ def _ancestors(graph: Any, targets: Iterable[str]) -> list[Any]:
         raise ModelError(f"{describe(graph.node[error.args[1][0]])} feeds itself.") from None
 
 
-def _before_relu(nodes: list[Any], targets: list[str]) -> set[str]:
-    """The tensors whose negative values make no difference, because only ReLUs read them."""
-    uses = defaultdict(list, {name: [False] for name in targets})
-    for proto in reversed(nodes):
-        keeps_sign = proto.op_type in PASSING | REARRANGING | {"MaxPool"}
-        is_hidden = all(all(uses[name]) for name in proto.output)
-        for name in _reads(proto):
-            uses[name].append(proto.op_type in ("Relu", "Shape") or (keeps_sign and is_hidden))
-    return {name for name, verdicts in uses.items() if all(verdicts)}
-
-
 def _run(graph: Any, targets: list[str], values: dict[str, Any], make_node: Any) -> list[Any]:
     nodes = _ancestors(graph, targets)
-    before_relu = _before_relu(nodes, targets)
     last_reader = {name: proto for proto in nodes for name in _reads(proto)}
     for proto in nodes:
         try:
@@ -156,7 +143,7 @@ def _run(graph: Any, targets: list[str], values: dict[str, Any], make_node: Any)
             for name in set(filter(None, proto.input)) - values.keys():
                 raise ModelError(f"its input {name!r} is missing, or is one that spikes lack.")
             inputs = [values[name] if name else None for name in proto.input]
-            node = make_node(proto, inputs, leads_to_relu=proto.output[0] in before_relu)
+            node = make_node(proto, inputs)
             results = _branch(node, values, make_node) if node.kind == "If" else apply(node)
         except _MALFORMED as error:
             cause = error if isinstance(error, ModelError) else f"it is malformed: {error}"

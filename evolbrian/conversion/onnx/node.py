@@ -50,7 +50,6 @@ class Node:
     inputs: list[Any]  # arrays, signals, or None where an optional input is left out
     opset: int
     batch: int  # the batch size that the file was exported with
-    leads_to_relu: bool = False
 
     @property
     def kind(self) -> str:

@@ -172,9 +172,11 @@ def _pad(node: Node) -> Signal:
         raise ModelError("it pads the batch.")
     value = np.asarray(node.constant(2, 0, "value"), float).item()
     item = node.signal.viewed(node.signal.view[0])
-    if rank == 3 and not margins[1].any():  # a series is one row
-        padded = pad(item.reshaped(item.shape[0], 1, -1), margins[[1, 0, 2]], value)
-        return padded.reshaped(1, item.shape[0], -1)
+    if rank == 3 and not margins[1:].any(axis=1).all():  # a series is one row
+        channel = int(margins[1].any())
+        rows = item.moved(channel, 0).reshaped(item.shape[channel], 1, -1)
+        padded = pad(rows, margins[[0, 0, 2 - channel]], value)
+        return padded.reshaped(1, len(rows.view), -1).moved(1, 1 + channel)
     padded = pad(item, margins[1:], value)
     return padded.reshaped(1, *padded.shape)
 

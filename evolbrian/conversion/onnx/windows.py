@@ -73,9 +73,7 @@ def pool(node: Node) -> Signal:
         window = replace(stated, padding=tuple(stated.padding + overhang))
         geometry = {"stride": window.stride, "padding": window.padding}
         if node.kind == "MaxPool":
-            # ReLU commutes with the maximum, and spikes can only be pooled after it.
-            rates = maps.relu() if node.leads_to_relu else maps
-            return max_pool(rates, MaxPool(window.size, **geometry))
+            return max_pool(maps, MaxPool(window.size, **geometry))
         if node.attributes.get("count_include_pad", 0):
             padded = np.add(maps.shape[1:], np.reshape(stated.padding, (2, 2)).sum(axis=1))
             counts = replace(window, padding=tuple(overhang)).coverage((1, *padded))
@@ -103,10 +101,7 @@ def reduce_axes(node: Node) -> Signal:
     axes = sorted(np.lib.array_utils.normalize_axis_tuple([int(axis) for axis in given], rank))
     if not axes or axes[0] == 0:
         raise ModelError("it reduces over the batch, so items would depend on one another.")
-    if "Max" in node.kind:
-        pooled = pool_axes(signal.relu() if node.leads_to_relu else signal, axes, MaxPool)
-    else:
-        pooled = pool_axes(signal, axes, AveragePool)
+    pooled = pool_axes(signal, axes, MaxPool if "Max" in node.kind else AveragePool)
     if node.kind == "ReduceSum":
         pooled = pooled.scaled(signal.view.size / pooled.view.size)
     keeps_axes = node.attributes.get("keepdims", 1)

@@ -1,0 +1,83 @@
+"""These run where PyTorch is installed."""
+
+import numpy as np
+import pytest
+
+from evolbrian import classify, load_network
+from evolbrian.errors import ModelError
+
+torch = pytest.importorskip("torch")
+nn, functional = torch.nn, torch.nn.functional
+
+
+class Residual(nn.Module):
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.first = nn.Conv2d(1, 4, 3, padding=1)
+        self.second = nn.Conv2d(4, 4, 3, padding=2, dilation=2, groups=2, bias=False)
+        self.norm = nn.BatchNorm2d(4)
+        self.last = nn.Linear(4 * 3 * 3, 3)
+        for statistic in (self.norm.running_mean, self.norm.weight.data, self.norm.bias.data):
+            statistic.normal_()
+
+    def forward(self, x):
+        x = functional.relu(functional.max_pool2d(self.first(x), 2))
+        x = functional.avg_pool2d(torch.relu(x + self.norm(self.second(x))), 2, ceil_mode=True)
+        x = functional.dropout(x.view(x.size(0), -1), training=self.training)
+        return functional.log_softmax(self.last(x), dim=1)
+
+
+def assert_same(network, module):
+    x = torch.rand(3, 1, 10, 10)
+    expected = module.eval()(x).detach().numpy()
+    np.testing.assert_allclose(network.forward(x.numpy()), expected, atol=1e-5)
+
+
+def test_a_module_is_read_for_evaluation_and_left_in_training():
+    module = Residual()
+    statistics = module.norm.running_mean.clone()
+    network = load_network(module, input_shape=(1, 10, 10))
+    assert module.training
+    assert torch.equal(module.norm.running_mean, statistics)
+    assert_same(network, module)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("dynamo", [False, True])
+def test_both_exporters(tmp_path, dynamo):
+    pytest.importorskip("onnxscript")
+    module, path = Residual().eval(), tmp_path / "module.onnx"
+    torch.onnx.export(module, (torch.rand(2, 1, 10, 10),), path, dynamo=dynamo, verbose=False)
+    assert_same(load_network(path), module)
+
+
+def test_classify_takes_the_input_shape_from_the_data():
+    module, x = Residual().eval(), torch.rand(6, 10, 10)
+    labels = module(x[:, None]).argmax(1).numpy()
+    assert classify(module, (x.numpy(), labels), backend="numpy").ann_accuracy == 100
+    with pytest.raises(ModelError, match="input_shape"):
+        load_network(module)
+
+
+def test_a_state_dict_with_an_architecture():
+    module = nn.Sequential(
+        *(nn.Conv2d(1, 4, 3, 2, 1), nn.BatchNorm2d(4), nn.ReLU(), nn.AvgPool2d(3, 2, 1)),
+        *(nn.Flatten(), nn.Linear(36, 5)),
+    )
+    module(torch.rand(8, 1, 10, 10))
+    assert_same(load_network(module.state_dict(), "10x10-4c3s2p1-bn-relu-3ss2p1-5o"), module)
+
+
+def test_a_module_that_mixes_items_is_refused():
+    class Centred(nn.Linear):
+        def forward(self, x):
+            return super().forward(x) * len(x)
+
+    with pytest.raises(ModelError, match="differs"):
+        load_network(Centred(3, 2))
+
+
+def test_an_unsupported_activation_is_named():
+    with pytest.raises(ModelError, match="Tanh"):
+        load_network(nn.Sequential(nn.Linear(3, 3), nn.Tanh(), nn.Linear(3, 2)))

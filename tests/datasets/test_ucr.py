@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+from datasets.writers import write
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from evolbrian import load_dataset
+from evolbrian.errors import DataError
+
+
+@given(
+    x=arrays(np.float32, (3, 4), elements=st.floats(-1e6, 1e6, width=32)),
+    labels=st.sampled_from([("-1", "1", "10"), ("2.0000e+00", "9", "10.0"), ("a", "b", "c")]),
+    separator=st.sampled_from(["\t", ",", ", ", ";", " ", "   "]),
+    indent=st.sampled_from(["", "  "]),
+    newline=st.sampled_from(["\n", "\r\n", "\r"]),
+    start=st.sampled_from(["", "\ufeff", "\n"]),
+    blank_lines=st.integers(0, 3),
+)
+def test_a_table_however_it_was_saved(
+    tmp_path_factory, x, labels, separator, indent, newline, start, blank_lines
+):
+    rows = [[labels[k], *map(repr, row.tolist())] for k, row in zip([2, 0, 1], x, strict=True)]
+    text = newline.join(indent + separator.join(row) for row in rows) + newline * blank_lines
+    path = write(tmp_path_factory.getbasetemp() / "table" / "Set_TEST.txt", start + text)
+    data = load_dataset(path.parent)
+    np.testing.assert_array_equal(data.x, x)
+    assert data.y.tolist() == [2, 0, 1]
+
+
+def test_both_splits_number_the_classes_alike(tmp_path):
+    write(tmp_path / "Set_TRAIN.tsv", "3\t0.5\n1\t0.5\n2\t0.5\n")
+    test = write(tmp_path / "Set_TEST.tsv", "3.0\t0.5\n")
+    assert load_dataset(tmp_path, "train").y.tolist() == [2, 0, 1]
+    for source in (tmp_path, test):
+        assert (load_dataset(source).y.tolist(), load_dataset(source).classes) == (
+            [2],
+            ("1", "2", "3"),
+        )
+
+
+@pytest.mark.parametrize("header", ["label,t0,t1\n", "label,0,1\n", '"class","a, b","c"\n'])
+def test_a_header_is_skipped(tmp_path, header):
+    data = load_dataset(write(tmp_path / "series.csv", f'{header}1,0.5,2\n"2","3",4\n'))
+    assert data.x.tolist() == [[0.5, 2], [3, 4]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("\n\n", "no series"),
+        ("1\t2\t3\n\n1\t2", "Line 3 .* has 1 values, but line 1 has 2"),
+        ("1\t2\t3\n1\t2\tNaN\n", "Line 2 .* missing"),
+        ("1\t2\t3\n1\t\t3\n", "Line 2 .* not a number"),
+        ("1;2,5;3\n1;2;3\n", "'2,5'.* point"),
+        ("1\t2\t3\n\t2\t3\n", "Line 2 .* label"),
+        ("1\t2\n".encode("utf-16"), "UTF-8"),
+    ],
+)
+def test_a_damaged_table_names_the_line(tmp_path, text, message):
+    with pytest.raises(DataError, match=message):
+        load_dataset(write(tmp_path / "Set_TEST.tsv", text))
