@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from brian2 import Network, SpikeGeneratorGroup, SpikeMonitor, ms
@@ -16,7 +18,7 @@ def chain(shape, *nodes, edges=()):
     named = {"in": nir.Input(np.array(shape)), **{f"n{k}": node for k, node in enumerate(nodes)}}
     named["out"] = nir.Output(np.array([1]))
     names = list(named)
-    return nir.NIRGraph(named, [*zip(names, names[1:], strict=False), *edges], type_check=False)
+    return nir.NIRGraph(named, [*pairwise(names), *edges], type_check=False)
 
 
 def integrators(*shape, r=1.0):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 from scipy.signal import convolve2d, correlate
+from scipy.special import log_softmax
 
 from evolbrian import load_dataset, load_network
 from evolbrian.errors import DataError, EvolbrianError, ModelError, SettingError
@@ -80,13 +81,17 @@ def test_safetensors_are_ordered_by_number_or_by_name(tmp_path):
 
 
 def test_a_state_dict_with_batch_norm_after_relu(shared):
-    pytest.importorskip("safetensors")
-    x = load_dataset(shared("data/mnist")).values(slice(20))
-    text = "28x28-8c3-16c3-24c3-relu-bn-32-10o-bn"
-    found = load_network(shared("models/mnist.safetensors"), text).logits(x)
-    np.testing.assert_allclose(
-        found, load_network(shared("models/torch20_bn.onnx")).logits(x), atol=1e-4
-    )
+    pytest.importorskip("onnxruntime")
+    import onnx
+    from conversion.graphs import run
+    from safetensors.numpy import load_file
+
+    path, x = shared("models/mnist.safetensors"), RANDOM.random((3, 28, 28))
+    model, arrays = onnx.load(shared("models/torch20_bn.onnx")), load_file(path)
+    for tensor in model.graph.initializer:  # the same architecture, from another training run
+        tensor.CopyFrom(onnx.numpy_helper.from_array(arrays[tensor.name], tensor.name))
+    found = load_network(path, "28x28-8c3-16c3-24c3-relu-bn-32-10o-bn").forward(x)
+    np.testing.assert_allclose(log_softmax(found, 1), run(model.SerializeToString(), x), atol=1e-4)
 
 
 @pytest.mark.parametrize(
