@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 @click.option("--reset", type=click.Choice(["value", "subtract"]))
 @click.option("--readout", type=click.Choice(["spikes", "input", "potential"]))
 @import_options
-@click.option("--calibration", metavar="NAME_OR_PATH", help="Normalise on this data's train split.")
 @click.option("--report", is_flag=True, help="Compare each layer's rates with its activations.")
 @plot_option
 @click.option("--rate", type=float, metavar="HZ", help="The input rate of a white pixel.")

@@ -38,7 +38,6 @@ def convert(
     and `classify` normalises it when it runs.
     """
     from evolbrian.conversion import normalise, to_nir
-    from evolbrian.conversion.normalisation import PERCENTILE
     from evolbrian.simulation import classify
     from evolbrian.simulation.preparation import choose_method, open_pair
     from evolbrian.simulation.report import MAX_TRIALS
@@ -49,17 +48,14 @@ def convert(
     network, items = open_network(model, options), None
     if data is not None:
         network, items = open_pair(network, data)
-    if items is not None or options["normalise"] or options["percentile"] is not None:
-        level = options["percentile"]
+    calibration, level = options["calibration"] or items, options["percentile"]
+    if calibration is not None or options["normalise"] or level is not None:
         method = choose_method(network, options["normalise"], level)
-        network = normalise(
-            network, items, method, percentile=PERCENTILE if level is None else level
-        )
+        network = normalise(network, calibration, method, percentile=level)
     report = None
     if items is not None and network.has_analog_form:
-        is_raw = "normalisation" not in network.metadata
+        kept = None if "normalisation" in network.metadata else "none"
         trials = min(len(items), MAX_TRIALS)
-        kept = "none" if is_raw else None
         report = classify(network, items, normalise=kept, trials=trials, seed=0, report=True).report
         save_plot(report, plot)
     if target is not None and target.suffix.lower() == ".nir":

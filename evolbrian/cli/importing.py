@@ -35,6 +35,9 @@ _OPTIONS = [
         help="How to scale the layers; channel for an imported network.",
     ),
     click.option("--percentile", type=float, help="For percentile and channel; 99.9 by default."),
+    click.option(
+        "--calibration", metavar="NAME_OR_PATH", help="Normalise on this set's training items."
+    ),
 ]
 plot_option = click.option(
     "--plot", type=click.Path(dir_okay=False, path_type=Path), help="Draw the report to this file."

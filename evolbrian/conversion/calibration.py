@@ -57,7 +57,10 @@ class Peaks:
         rows = values.swapaxes(0, 1).reshape(values.shape[1], -1)
         kept = math.floor(self.share * self.items * values[0, 0].size) + 1
         self.positives = self.positives + np.count_nonzero(rows, axis=1)
-        rows = rows if self.highest is None else np.hstack([self.highest, rows])
+        if self.highest is not None:
+            if self.highest.shape[1] == kept:  # most values are then too low to matter
+                rows = rows[:, (rows > self.highest.min(axis=1, keepdims=True)).any(axis=0)]
+            rows = np.hstack([self.highest, rows])
         self.highest = (
             rows if rows.shape[1] <= kept else np.partition(rows, -kept)[:, -kept:].copy()
         )

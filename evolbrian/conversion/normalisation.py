@@ -30,7 +30,7 @@ def normalise(
     data: Any = None,
     method: str = DEFAULT_METHOD,
     *,
-    percentile: float = PERCENTILE,
+    percentile: float | None = None,
     ceiling: float = 1.0,
 ) -> Network:
     """A network with the same analog predictions whose activations reach up to `ceiling`.
@@ -40,17 +40,20 @@ def normalise(
         method: What becomes `ceiling`. "max": a layer's highest activation. "percentile": that
             percentile of its positive ones. "channel": the same for each channel. "model": the
             most that the weights allow for inputs up to 1, which needs no data. "none": nothing.
-        ceiling: The activation that stands for a spike on every step: 1 / (rate * dt).
+        percentile: 99.9 by default.
+        ceiling: An activation of 1 makes a neuron fire at the input rate.
     """
     if check_choice("normalisation", method, METHODS) == "none":
         return network
     if not network.has_analog_form:
         raise ModelError("A recurrent or spike-trained network has no activations to normalise.")
+    percentile = PERCENTILE if percentile is None else percentile
     if not 0 < percentile <= 100 or not 0 < ceiling < np.inf:
         raise SettingError("percentile must lie above 0 and up to 100, and ceiling above 0.")
     stated: dict[str, Any] = {"method": method, "ceiling": ceiling}
     if method == "model":
-        scales, output = _bounds(network), network.output
+        output = _centred(network) or network.output
+        scales = _bounds(Network(network.input_shape, [*network.layers[:-1], output]))
     else:
         if data is None:
             raise SettingError(f'The normalisation "{method}" needs data to calibrate on.')
@@ -127,25 +130,37 @@ def _calibrated(
     return scales, output
 
 
-def _lifted_output(network: Network, logits: np.ndarray) -> tuple[Layer, np.ndarray]:
-    """The output layer with its winning logits made positive, and the highest of them.
+def _centred(network: Network) -> Layer | None:
+    """A dense output layer less its mean over the classes, whose winner is never negative.
 
     Adding the same to all classes changes no prediction, even if it depends on the input.
     """
-    layer, connections = network.output, list(network.output.connections)
-    shape, bias = network.shapes[layer.name], network.bias(layer)
-    bias = np.zeros(shape) if bias is None else bias
-    winners, centred = logits.max(axis=1), logits.max(axis=1) - logits.mean(axis=1)
-    dense = [item for item in connections if isinstance(item, Dense)]
-    if len(dense) == len(connections) and 0 < centred.max() < np.ptp(winners):
-        connections = [replace(item, weights=item.weights - item.weights.mean(0)) for item in dense]
-        bias, winners = bias - bias.mean(), centred
+    layer = network.output
+    dense = [item for item in layer.connections if isinstance(item, Dense)]
+    if len(dense) < len(layer.connections) or network.size(layer.name) == 1:
+        return None
+    connections = (
+        replace(
+            item,
+            weights=item.weights - item.weights.mean(axis=0),
+            bias=None if item.bias is None else item.bias - item.bias.mean(),
+        )
+        for item in dense
+    )
+    return Layer(*connections, name=layer.name, neuron=layer.neuron)
+
+
+def _lifted_output(network: Network, logits: np.ndarray) -> tuple[Layer, np.ndarray]:
+    """The output layer with its winning logits made positive, and the highest of them."""
+    layer, winners = network.output, logits.max(axis=1)
+    leads = winners - logits.mean(axis=1)
+    if leads.max() < np.ptp(winners) and (centred := _centred(network)):
+        layer, winners = centred, leads
     low, high = float(winners.min()), float(winners.max())
-    span = max(high - low, float(centred.max())) or 1.0
-    lift = _WEAKEST_WINNER * span - low
-    connections = [replace(item, bias=None) for item in connections]
-    connections[0] = replace(connections[0], bias=bias + lift)
-    return Layer(*connections, name=layer.name, neuron=layer.neuron), _positive(high + lift)
+    lift = _WEAKEST_WINNER * (max(high - low, float(leads.max())) or 1) - low
+    first, *others = layer.connections
+    lifted = replace(first, bias=lift if first.bias is None else first.bias.astype(float) + lift)
+    return Layer(lifted, *others, name=layer.name, neuron=layer.neuron), _positive(high + lift)
 
 
 def _positive(scale: Any) -> np.ndarray:

@@ -41,7 +41,9 @@ def read_module(
             example = torch.from_numpy(items)
             with torch.no_grad():
                 expected = twin(example)
-            torch.onnx.export(twin, (example[:1],), path, dynamo=False, opset_version=_OPSET)
+            # The tracing exporter is much quicker, and before PyTorch 2.5 the only one.
+            exporter = {"dynamo": False} if torch.__version__ >= "2.5" else {}
+            torch.onnx.export(twin, (example[:1],), str(path), opset_version=_OPSET, **exporter)
         except Exception as error:  # the user's `forward` may raise anything
             cause = str(error).strip().partition("\n")[0]
             raise ModelError(

@@ -89,7 +89,7 @@ class EventDataset:
 
     def as_values(self, items: Any = None, duration: Any = None, unit: float = 1) -> Dataset:
         """The number of events of each input neuron up to `duration`, in multiples of `unit`."""
-        chosen = np.arange(len(self)) if items is None else np.asarray(items)
+        chosen: Any = np.arange(len(self)) if items is None else np.asarray(items)
         end = np.inf if duration is None else positive_setting("duration", duration, second)
         counts = np.empty((len(chosen), math.prod(self.shape)), np.float32)
         for row, item in zip(counts, chosen, strict=True):

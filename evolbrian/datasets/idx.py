@@ -51,21 +51,24 @@ def read_idx(path: Path) -> np.ndarray:
 
 def idx_split(path: Path) -> str | None:
     """The split that a file's name states."""
-    split = (_NAME.fullmatch(path.name) or {"split": None})["split"]
+    match = _NAME.fullmatch(path.name)
+    split = match and match["split"]
     return split and ("train" if split.lower() == "train" else "test")
+
+
+def _set_of(path: Path) -> Path:
+    """What the files of one set have in common. Some archives give each a folder of its name."""
+    folder = path.parent.parent if is_idx(path.parent) else path.parent
+    return folder / _NAME.sub(r"\g<set>*", path.name)
 
 
 def read_idx_set(paths: Iterable[Path], split: str, name: str, like: Path | None = None) -> Dataset:
     """The images and labels of a split among `paths`; of the set of the file `like`, if given."""
-    pairs: dict[str, dict[str, Path]] = {}
+    pairs: dict[Path, dict[str, Path]] = {}
     for path in sorted(paths, key=lambda path: path != like):
-        if (match := _NAME.fullmatch(path.name)) and idx_split(path) in (split, None):
-            key = f"{path.parent.parent if is_idx(path.parent) else path.parent}/{match['set']}"
-            pairs.setdefault(key, {}).setdefault(match["role"].lower(), path)
-    if like is not None:
-        key = f"{like.parent.parent if is_idx(like.parent) else like.parent}/"
-        key += (_NAME.fullmatch(like.name) or {})["set"]
-        pairs = {key: pairs[key]} if key in pairs else {}
+        match = _NAME.fullmatch(path.name)
+        if match and idx_split(path) in (split, None) and _set_of(path) == _set_of(like or path):
+            pairs.setdefault(_set_of(path), {}).setdefault(match["role"].lower(), path)
     if len(pairs) > 1:
         files = ", ".join(str(pair.get("images") or pair["labels"]) for pair in pairs.values())
         raise DataError(f"{name} has several sets. Give the file of one: {files}.")

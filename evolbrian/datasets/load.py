@@ -93,17 +93,16 @@ def _from_folder(folder: Path, split: str, name: str) -> Dataset | EventDataset 
     """Files may lie as archives and torchvision leave them: in gzip/, raw/ or MNIST/raw/."""
     try:
         inner = sorted(path for path in folder.glob("[!.]*") if path.is_dir())
-        files = _files(folder)
-        if any(map(table_split, files)):
-            return read_ucr_set(files, split, name)
         for part in [*(path for path in inner if path.name.lower() == split), folder]:
             if class_folders(part):
                 return read_nmnist(part, name)
-        if not any(map(is_idx, files)):
-            files = [path for part in [*inner, *folder.glob("*/raw")] for path in _files(part)]
-        if any(map(is_idx, files)):
-            return read_idx_set(files, split, name)
-        return read_ucr_set(files, split, name) if any(map(table_split, files)) else None
+        for parts in ([folder], [*inner, *folder.glob("*/raw")]):
+            files = [path for part in parts for path in _files(part)]
+            if any(map(is_idx, files)):
+                return read_idx_set(files, split, name)
+            if any(map(table_split, files)):
+                return read_ucr_set(files, split, name)
+        return None
     except OSError as error:
         raise DataError(f"Cannot read {error.filename}: {error.strerror}.") from None
 
@@ -119,7 +118,7 @@ def _from_name(family: str, part: str, split: str) -> Dataset | EventDataset:
         target = next(folder.glob(wanted, case_sensitive=False), folder / wanted)
         if not target.exists():
             pattern = rf"(^|/){part}_(TRAIN|TEST)\.(tsv|txt)$" if part else r"(^|/)\d/\w+\.bin$"
-            unpack(*fetch(family, split), pattern, target, depth=1 if part else 2)
+            unpack(fetch(family, split)[0], pattern, target, depth=1 if part else 2)
         found = _from_folder(target, split, name) if target.exists() else None
         if found is None:
             raise DataError(f"There is no {name} in the archive or the files in {folder}.")
@@ -132,5 +131,5 @@ def _from_name(family: str, part: str, split: str) -> Dataset | EventDataset:
     if len(present()) < 2:
         paths = fetch(family, split)
         if part:
-            unpack(*paths, rf"(^|/){name}-{split}-[\w-]+\.gz$", folder / f"{part}-{split}")
+            unpack(paths[0], rf"(^|/){name}-{split}-[\w-]+\.gz$", folder / f"{part}-{split}")
     return read_idx_set(present(), split, name)

@@ -12,7 +12,8 @@ from evolbrian.errors import DataError
 
 MAX_TABLE_BYTES = 2**30
 TABLE_SUFFIXES = (".tsv", ".txt", ".csv", "")
-_NAME = re.compile(r"(?P<set>.*?)[_-]?(?P<split>train|test)(\.tsv|\.txt|\.csv)?", re.IGNORECASE)
+_NAME = re.compile(r"((?P<set>.*)[_-])?(?P<split>train|test)(\.tsv|\.txt|\.csv)?", re.IGNORECASE)
+_DECIMAL_COMMA = re.compile(r"\d,(\d{1,2}|\d{4,})(?![\d,])")  # not one of thousands
 _LONGEST_COUNT = 8  # 0, 1, 2 ... up to here may be a series; beyond, it numbers the columns
 
 type Row = tuple[int, list[str]]  # a line's number and its cells
@@ -64,8 +65,11 @@ def _rows(path: Path, labels_only: bool = False) -> list[Row]:
     if not lines:
         raise DataError(f"{path} has no series.")
     separator = next((mark for mark in "\t;," if mark in lines[-1][1].strip()), None)
-    rows = [(number, _cells(line, separator)) for number, line in lines[:2]]
-    start = int(len(rows) > 1 and _is_header(rows[0][1], rows[1][1]))
+    if separator in ("\t", ";") and "." not in text and _DECIMAL_COMMA.search(text):
+        lines = [(number, line.replace(",", ".")) for number, line in lines]
+    start, last = 0, _cells(lines[-1][1], separator)
+    while start < len(lines) - 1 and _is_heading(_cells(lines[start][1], separator), last):
+        start += 1
     return [
         (number, _cells(line[:1000] if labels_only else line, separator) or [""])
         for number, line in lines[start:]
@@ -81,14 +85,17 @@ def _cells(line: str, separator: str | None) -> list[str]:
     return line.split(separator)
 
 
-def _is_header(cells: list[str], below: list[str]) -> bool:
+def _is_heading(cells: list[str], below: list[str]) -> bool:
+    """Whether a line at the top is a title, or names the columns of the series `below`."""
     names = [cell.strip() for cell in cells[1:]]
     if len(cells) != len(below) or not names:
-        return False
+        return not any(map(_is_number, cells))
     counts = any(names == list(map(str, range(first, first + len(names)))) for first in (0, 1))
     has_title = not _is_number(cells[0]) and _is_number(below[0])
     has_no_number = not any(_is_number(name.replace(",", ".")) for name in names)
-    return has_no_number or (counts and (has_title or len(names) > _LONGEST_COUNT))
+    return (has_no_number and not _is_number(cells[0])) or (
+        counts and (has_title or len(names) > _LONGEST_COUNT)
+    )
 
 
 def _is_number(text: str) -> bool:

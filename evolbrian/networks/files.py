@@ -49,7 +49,7 @@ def is_saved_network(path: PathLike) -> bool:
     try:
         with zipfile.ZipFile(path) as archive:
             return f"{HEADER_KEY}.npy" in archive.namelist()
-    except (OSError, zipfile.BadZipFile):
+    except (OSError, ValueError, RuntimeError, zipfile.BadZipFile):
         return False
 
 

@@ -160,6 +160,8 @@ class Network:
         for layer in self.layers:
             sources = " + ".join(f"{item!r} of {item.source}" for item in layer.connections)
             rows.append(f"  {layer.name}: {self.shapes[layer.name]} from {sources}")
+            if (model := layer.neuron) is not None:
+                rows[-1] += f"; {model.name}" + ("" if model.dt is None else f", dt = {model.dt}")
         return "\n".join(rows)
 
 

@@ -12,6 +12,7 @@ from brian2 import second
 from evolbrian.datasets import EventDataset
 from evolbrian.engine.execution import Execution
 from evolbrian.engine.job import check_result_size, float_type
+from evolbrian.engine.readout import NO_PREDICTION
 from evolbrian.errors import SettingError, check_integer
 from evolbrian.simulation.classification import Classification
 from evolbrian.simulation.network_job import NetworkResult
@@ -165,9 +166,10 @@ def _report(run: NetworkRun, items: np.ndarray, keys: np.ndarray) -> dict[str, x
 def _summarise(run: NetworkRun, items: np.ndarray, result: NetworkResult) -> xr.Dataset:
     network, protocol = run.network, run.protocol
     per_trial = result.tally / len(items)
+    class_of = np.append(np.argsort(run.neuron_of), NO_PREDICTION).astype(np.int32)
     variables = {
-        "output_counts": labelled(("trial", "class"), result.counts),
-        "prediction": labelled("trial", result.predictions),
+        "output_counts": labelled(("trial", "class"), result.counts[:, run.neuron_of]),
+        "prediction": labelled("trial", class_of[result.predictions]),
         "label": labelled("trial", run.data.y[items]),
         "accuracy": xr.Variable("time", 100 * result.correct / len(items), {"units": "%"}),
         "spikes": labelled(("time", "layer"), per_trial[..., 0]),

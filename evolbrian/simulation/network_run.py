@@ -12,6 +12,7 @@ from evolbrian.simulation.network_job import NetworkJob, NetworkPlan, NetworkRes
 from evolbrian.simulation.protocol import Protocol
 from evolbrian.simulation.sizing import batch_size, step_cost
 from evolbrian.synapses.layer import plan_layers
+from evolbrian.synapses.wiring import neuron_numbers
 
 _WINDOW = 256
 _RECORDING_BYTES = 2**25
@@ -37,6 +38,8 @@ class NetworkRun:
         for wiring in (wiring for layer in self.layers for wiring in layer.wirings):
             fan_outs[wiring.source] += wiring.fan_out()
         self.fan_outs = list(fan_outs.values())
+        #: The output neuron of each class: maps are numbered in another order than their logits.
+        self.neuron_of = neuron_numbers(self.layers[-1].shape, channels_last=True).reshape(-1)
 
     def run(
         self,
@@ -80,8 +83,8 @@ class NetworkRun:
 
         def shard_of(part: range) -> NetworkShard:
             chosen = items[part.start : part.stop]
-            inputs = self._inputs(chosen)
-            return NetworkShard(inputs, self.data.y[chosen], keys[:, part.start : part.stop])
+            inputs, labels = self._inputs(chosen), self.neuron_of[self.data.y[chosen]]
+            return NetworkShard(inputs, labels, keys[:, part.start : part.stop])
 
         def collect(part: range, result: NetworkResult) -> None:
             chosen = slice(part.start, part.stop)

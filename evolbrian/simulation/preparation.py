@@ -7,7 +7,7 @@ from brian2 import second
 
 from evolbrian.conversion import load_network, normalise
 from evolbrian.conversion.calibration import MAX_ITEMS, as_dataset
-from evolbrian.conversion.normalisation import DEFAULT_METHOD, METHODS, PERCENTILE
+from evolbrian.conversion.normalisation import DEFAULT_METHOD, METHODS
 from evolbrian.conversion.pytorch import needs_input_shape
 from evolbrian.datasets import Dataset, EventDataset, load_dataset
 from evolbrian.errors import DataError, SettingError, check_choice
@@ -83,8 +83,7 @@ def normalised_for(
     if isinstance(data, EventDataset):
         spread = np.unique(np.linspace(0, len(data) - 1, MAX_ITEMS).astype(int))
         data = analog_values(data, spread, protocol)
-    level = PERCENTILE if percentile is None else percentile
     # A reset to a value throws charge away, and the more so the faster a neuron fires.
     resets = {getattr(model, "reset_mode", None) for model in protocol.neurons.values()}
     ceiling = (1 if resets == {"subtract"} else 0.5) / (protocol.rate * protocol.dt)
-    return normalise(network, data, method, percentile=level, ceiling=ceiling)
+    return normalise(network, data, method, percentile=percentile, ceiling=ceiling)

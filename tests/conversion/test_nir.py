@@ -94,6 +94,13 @@ def test_a_spike_adds_its_weight_in_either_convention(r):
     assert spikes_of(graph, np.ones((12, 1)), reset="subtract")[:11].sum() == 4
 
 
+def test_the_output_may_feed_a_loop_through_other_neurons():
+    graph = chain((1,), nir.Scale(np.array([2.0])), integrators(1))
+    graph.nodes |= {"echo": integrators(1, r=2.0)}
+    graph.edges += [("n1", "echo"), ("echo", "n0")]
+    assert spikes_of(graph, np.eye(4)[:, 1:2]).ravel().tolist() == [0, 1, 1, 1]
+
+
 def test_a_subgraph_with_a_loop_is_opened():
     nodes = {"i": nir.Input(np.ones(1, int)), "o": nir.Output(np.ones(1, int))}
     nodes |= {"cell": integrators(1), "loop": nir.Linear(np.array([[1.5]]))}

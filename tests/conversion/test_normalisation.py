@@ -85,6 +85,18 @@ def test_the_default_works_at_any_scale_and_with_negative_logits(gain, offset):
     assert result.settings["normalise"] == "channel"
 
 
+def test_model_copes_with_negative_logits():
+    network = eb.Network(2, [eb.Dense(np.array([[-1.0, -2], [-2, -1]]), bias=[-5, -5])])
+    assert run(network, (np.eye(2), [0, 1]), normalise="model").accuracy == 100
+
+
+def test_classes_in_output_maps_are_numbered_as_the_logits():
+    network = eb.Network((2, 1, 3), [eb.Conv(np.ones((2, 1, 1, 1)), groups=2)])
+    result = run(network, (np.eye(6), np.arange(6)), duration=5 * ms)
+    assert (result.accuracy, result.predictions.tolist()) == (100, list(range(6)))
+    np.testing.assert_array_equal(result.output_counts, 5 * np.eye(6))
+
+
 def test_calibration_reads_neither_labels_nor_order_nor_the_number_of_trials():
     network, order = imported(), RANDOM.permutation(len(X))
     counts = run(network, labelled(network), duration=30 * ms).output_counts

@@ -40,10 +40,18 @@ def test_both_splits_number_the_classes_alike(tmp_path):
         )
 
 
-@pytest.mark.parametrize("header", ["label,t0,t1\n", "label,0,1\n", '"class","a, b","c"\n'])
+@pytest.mark.parametrize(
+    "header", ["label,t0,t1\n", "label,0,1\n", "My series\n\nlabel,a,b\n", '"class","a, b","c"\n']
+)
 def test_a_header_is_skipped(tmp_path, header):
     data = load_dataset(write(tmp_path / "series.csv", f'{header}1,0.5,2\n"2","3",4\n'))
     assert data.x.tolist() == [[0.5, 2], [3, 4]]
+
+
+def test_decimal_commas_between_semicolons(tmp_path):
+    assert load_dataset(write(tmp_path / "series.csv", "1;0,5;-2,125\n")).x.tolist() == [
+        [0.5, -2.125]
+    ]
 
 
 @pytest.mark.parametrize(
@@ -53,7 +61,7 @@ def test_a_header_is_skipped(tmp_path, header):
         ("1\t2\t3\n\n1\t2", "Line 3 .* has 1 values, but line 1 has 2"),
         ("1\t2\t3\n1\t2\tNaN\n", "Line 2 .* missing"),
         ("1\t2\t3\n1\t\t3\n", "Line 2 .* not a number"),
-        ("1;2,5;3\n1;2;3\n", "'2,5'.* point"),
+        ("1;2,500;3\n1;2;3\n", "'2,500'.* point"),
         ("1\t2\t3\n\t2\t3\n", "Line 2 .* label"),
         ("1\t2\n".encode("utf-16"), "UTF-8"),
     ],

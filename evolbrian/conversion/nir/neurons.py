@@ -52,7 +52,7 @@ def infer_step(nodes: Iterable[Any]) -> float:
             longest = max(longest, float(np.min(tau)))
             if np.min(r) > 1:  # r = tau / dt makes a spike add its whole weight
                 hints.append(tau / r)
-    steps = np.concatenate([np.ravel(hint) for hint in hints] or [[]])
+    steps = np.concatenate([np.zeros(0), *map(np.ravel, hints)])
     if len(steps) and np.allclose(steps, steps[0], rtol=1e-3, atol=0):
         return float(f"{steps[0]:.3g}")
     # Time constants of 1 and more count steps, and integrators have no time scale at all.
@@ -105,7 +105,9 @@ def with_reset(neuron: Neuron, reset: str) -> Neuron:
     """An imported model with another reset: NIR cannot say that a network was trained so."""
     if neuron.threshold == SILENT:
         return neuron
-    return Neuron(**neuron.arguments() | {"reset": RESETS[reset]})
+    arguments = neuron.arguments()
+    arguments["reset"] = RESETS[reset]
+    return Neuron(**arguments)
 
 
 def _fitted(name: str, value: Any, shape: Shape) -> Any:

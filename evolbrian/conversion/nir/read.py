@@ -134,20 +134,18 @@ class _Builder:
             self._declare(name, self._input_of(name, {}))
         result = self._input_of(self.wiring.output, {})
         assert result is not None
-        nodes = {name: self.wiring.nodes[name] for name in names}
-        if not result.is_in_order or result.only_layer() in (None, INPUT):
-            # Weights that lead straight to the output: their sum over time is the result.
-            nodes[self.wiring.output] = import_extra("nir", "convert").I(np.ones(1))
+        nodes, nir = {name: self.wiring.nodes[name] for name in names}, sys.modules["nir"]
+        last = result.only_layer() if result.is_in_order else None
+        if last is None:  # weights lead straight to the output, so their sum is the result
+            nodes[self.wiring.output] = nir.I(np.ones(1))
+        elif last != list(self.draft.shapes)[-1] or last == INPUT:  # a relay, within the step
+            nodes[self.wiring.output] = nir.IF(r=np.full(1, 2.0), v_threshold=np.ones(1))
+        if self.wiring.output in nodes:
             self._declare(self.wiring.output, result)
-        layers = {}
         for name, node in nodes.items():
             with self._blaming(name):
                 layer = self._layer(name, node, dt, time_unit)
-            layers[layer.name] = layer
-        last = self.spikes.get(self.wiring.output, result).only_layer()
-        self.draft.layers = layers | {}
-        if last != next(reversed(layers)):
-            raise ModelError(f"The output {last!r} feeds later neurons, which is not supported.")
+            self.draft.layers[layer.name] = layer
         return self.draft.network(spiking=True)
 
     def _declare(self, name: str, forward: Any) -> None:

@@ -95,7 +95,10 @@ def _choose_output(graph: Any, output: str | None) -> str:
 def _input_shape(value: Any, given: Shape | None) -> tuple[int, Shape]:
     """The batch size (1 if it is free, 0 if there is no such axis) and the shape of an item."""
     dims = [max(dim.dim_value, 0) for dim in value.type.tensor_type.shape.dim]
-    batch, item = (0, dims) if len(dims) == 1 else (dims[0] or 1, dims[1:]) if dims else (1, [])
+    if len(dims) == 1 or (len(dims) > 1 and tuple(dims) == given):
+        batch, item = 0, dims
+    else:
+        batch, item = max([*dims[:1], 1]), dims[1:]
     if item and all(item):
         if given is not None and np.prod(given) != np.prod(item):
             raise ModelError(f"The input has the shape {tuple(item)}, not {given}.")

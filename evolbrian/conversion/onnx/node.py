@@ -101,11 +101,11 @@ class Node:
         from onnx.reference import ReferenceEvaluator
 
         feeds = {name: value for name, value in zip(self.proto.input, inputs, strict=True) if name}
-        ends = (
+        sources, targets = (
             [onnx.ValueInfoProto(name=name) for name in names]
             for names in (feeds, self.proto.output)
         )
-        graph = onnx.helper.make_graph([self.proto], "constant", *ends)
+        graph = onnx.helper.make_graph([self.proto], "constant", sources, targets)
         outputs = ReferenceEvaluator(graph, opsets={"": self.opset}).run(None, feeds)
         return [np.asarray(output) for output in outputs]
 

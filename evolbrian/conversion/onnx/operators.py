@@ -36,7 +36,8 @@ def apply(node: Node) -> list[Any]:
     if node.kind not in _OPERATORS:
         raise ModelError(
             "it has no spiking counterpart. Supported are dense and convolutional layers, pooling, "
-            "batch norm, ReLU, sums and reshaping."
+            "batch norm, ReLU, sums and reshaping. If it only follows the logits, end there with "
+            "`output`."
         )
     return [_OPERATORS[node.kind](node)]
 

@@ -71,7 +71,7 @@ def pool(node: Node) -> Signal:
             raise ModelError("dilated pooling is not supported.")
         overhang = _overhang(stated, maps) * node.attributes.get("ceil_mode", 0)
         window = replace(stated, padding=tuple(stated.padding + overhang))
-        geometry = {"stride": window.stride, "padding": window.padding}
+        geometry: dict[str, Any] = {"stride": window.stride, "padding": window.padding}
         if node.kind == "MaxPool":
             return max_pool(maps, MaxPool(window.size, **geometry))
         if node.attributes.get("count_include_pad", 0):
