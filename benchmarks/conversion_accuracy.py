@@ -1,9 +1,6 @@
-"""Other people's networks as ANNs and as spiking networks.
+"""Other people's networks as ANNs and as spiking networks."""
 
-python benchmarks/conversion_accuracy.py ../shared [onnx] [mat] [nir]
-"""
-
-import sys
+import argparse
 import tarfile
 import tempfile
 from pathlib import Path
@@ -56,7 +53,7 @@ def authors_network(shared: Path) -> None:
     print(f"ANN: {100 * np.mean(network.forward(data.values()).argmax(1) == data.y):.2f}%")
     protocol = {"rule": "released", "rate": 200 * Hz, "duration": 100 * ms, "trials": IMAGES}
     for neuron in ("if", "evol", "adap-evol"):
-        runs = [eb.classify(network, data, neuron, seed=seed, **protocol) for seed in (1, 2, 3)]
+        runs = [eb.classify(network, data, neuron, seed=seed, **protocol) for seed in range(1, 6)]
         print(
             neuron,
             *(f"{run.accuracy:.1f} / {run.matching_time / ms:.0f}" for run in runs),
@@ -82,5 +79,8 @@ def nir_files(shared: Path) -> None:
 
 if __name__ == "__main__":
     parts = {"onnx": onnx_files, "mat": authors_network, "nir": nir_files}
-    for part in sys.argv[2:] or parts:
-        parts[part](Path(sys.argv[1]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--shared", type=Path, default="../shared", help="has data/ and models/")
+    arguments = parser.parse_args()
+    parts[arguments.part](arguments.shared)

@@ -48,13 +48,13 @@ def convert(
     network, items = open_network(model, options), None
     if data is not None:
         network, items = open_pair(network, data)
-    calibration, level = options["calibration"] or items, options["percentile"]
-    if calibration is not None or options["normalise"] or level is not None:
-        method = choose_method(network, options["normalise"], level)
-        network = normalise(network, calibration, method, percentile=level)
+    calibration, level = options["calibration"], options["percentile"]
+    method = choose_method(network, options["normalise"], level, calibration)
+    if method and (items or calibration or options["normalise"] or level is not None):
+        network = normalise(network, calibration or items, method, percentile=level)
     report = None
     if items is not None and network.has_analog_form:
-        kept = None if "normalisation" in network.metadata else "none"
+        kept = "none" if method == "none" else None
         trials = min(len(items), MAX_TRIALS)
         report = classify(network, items, normalise=kept, trials=trials, seed=0, report=True).report
         save_plot(report, plot)

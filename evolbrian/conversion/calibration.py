@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from evolbrian.datasets import Dataset, EventDataset, load_dataset
-from evolbrian.errors import DataError
 from evolbrian.networks import Network
 
 MAX_ITEMS, MIN_ITEMS = 1000, 32
@@ -24,11 +23,16 @@ def as_dataset(data: Any) -> Dataset | EventDataset:
     return load_dataset(data, None if is_file and Path(data).suffix != ".npz" else "train")
 
 
+def spread_over(data: EventDataset) -> np.ndarray:
+    """Recordings are read one by one, so only those are looked at that calibration can use."""
+    return np.unique(np.linspace(0, len(data) - 1, MAX_ITEMS).astype(int))
+
+
 def calibration_items(network: Network, data: Any) -> np.ndarray:
     """A sample that depends on what the items hold, and not on their order or their labels."""
     items = as_dataset(data)
-    if not isinstance(items, Dataset):
-        raise DataError("Calibration needs values. Make them from events with `as_values`.")
+    if isinstance(items, EventDataset):
+        items = items.as_values(spread_over(items))
     network.as_batch(items.x)
     affordable = int(np.clip(_OPERATIONS / operations(network), MIN_ITEMS, MAX_ITEMS))
     keys = np.fromiter(map(zlib.crc32, np.ascontiguousarray(items.x)), np.uint32, len(items))

@@ -31,7 +31,7 @@ def normalise(
     method: str = DEFAULT_METHOD,
     *,
     percentile: float | None = None,
-    ceiling: float = 1.0,
+    ceiling: float | None = None,
 ) -> Network:
     """A network with the same analog predictions whose activations reach up to `ceiling`.
 
@@ -41,14 +41,15 @@ def normalise(
             percentile of its positive ones. "channel": the same for each channel. "model": the
             most that the weights allow for inputs up to 1, which needs no data. "none": nothing.
         percentile: 99.9 by default.
-        ceiling: An activation of 1 makes a neuron fire at the input rate.
+        ceiling: An activation of 1 makes a neuron fire at the input rate. By default it is 1,
+            and `classify` moves it to suit its rate.
     """
     if check_choice("normalisation", method, METHODS) == "none":
         return network
     if not network.has_analog_form:
         raise ModelError("A recurrent or spike-trained network has no activations to normalise.")
     percentile = PERCENTILE if percentile is None else percentile
-    if not 0 < percentile <= 100 or not 0 < ceiling < np.inf:
+    if not 0 < percentile <= 100 or not (ceiling is None or 0 < ceiling < np.inf):
         raise SettingError("percentile must lie above 0 and up to 100, and ceiling above 0.")
     stated: dict[str, Any] = {"method": method, "ceiling": ceiling}
     if method == "model":
@@ -61,7 +62,21 @@ def normalise(
         items = calibration_items(network, data)
         scales, output = _calibrated(network, items, level, method == "channel")
         stated |= {"percentile": level, "items": len(items)}
-    scales = {name: scale / ceiling for name, scale in scales.items()} | {INPUT: np.ones(1)}
+    scales = {name: scale / (ceiling or 1) for name, scale in scales.items()}
+    return _rebuilt(network, output, scales, stated)
+
+
+def with_ceiling(network: Network, ceiling: float) -> Network:
+    """Set the ceiling of a network that was normalised without one."""
+    stated = network.metadata.get("normalisation")
+    if stated is None or stated["ceiling"] is not None:
+        return network
+    scales = dict.fromkeys(network.shapes, np.full(1, 1 / ceiling))
+    return _rebuilt(network, network.output, scales, stated | {"ceiling": ceiling})
+
+
+def _rebuilt(network: Network, output: Layer, scales: Scales, stated: dict[str, Any]) -> Network:
+    scales = scales | {INPUT: np.ones(1)}
     for layer in network.layers:  # counts have no weight that could change their scale
         for source in (item.source for item in layer.connections if isinstance(item, MaxPool)):
             scales[layer.name] = scales[str(source)]

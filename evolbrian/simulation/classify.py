@@ -99,7 +99,8 @@ def classify(
     """
     network, data = open_pair(network, data, mean=mean, std=std)
     items = choose_trials("trials", trials, len(data))
-    method = choose_method(network, normalise, percentile, follows_paper(network, neuron, rule))
+    is_paper = follows_paper(network, neuron, rule)
+    method = choose_method(network, normalise, percentile, calibration, is_paper)
     if report and not network.has_analog_form:
         raise SettingError("The report needs an analog form, which this network does not have.")
     protocol = choose_protocol(
@@ -112,7 +113,7 @@ def classify(
         duration=duration,
         dt=dt,
         readout=readout,
-        is_normalised=method != "none" or (not normalise and "normalisation" in network.metadata),
+        is_normalised=method != "none",
         event_steps=partial(data.steps, items) if isinstance(data, EventDataset) else None,
     )
     precision = float_type(dtype)

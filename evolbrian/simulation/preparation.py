@@ -1,17 +1,18 @@
 """Make a network and a data set fit each other and a protocol."""
 
+import math
 from typing import Any
 
 import numpy as np
 from brian2 import second
 
 from evolbrian.conversion import load_network, normalise
-from evolbrian.conversion.calibration import MAX_ITEMS, as_dataset
-from evolbrian.conversion.normalisation import DEFAULT_METHOD, METHODS
+from evolbrian.conversion.calibration import as_dataset, spread_over
+from evolbrian.conversion.normalisation import DEFAULT_METHOD, METHODS, with_ceiling
 from evolbrian.conversion.pytorch import needs_input_shape
 from evolbrian.datasets import Dataset, EventDataset, load_dataset
 from evolbrian.errors import DataError, SettingError, check_choice
-from evolbrian.networks import Network
+from evolbrian.networks import INPUT, Network
 from evolbrian.simulation.encoders import check_range
 from evolbrian.simulation.protocol import Protocol
 
@@ -31,9 +32,14 @@ def open_pair(source: Any, data: Any, **options: Any) -> tuple[Network, Data]:
         network = load_network(network, std=1 / 255)
     # For a network that was trained on spikes, an axis more than its input has is time.
     model = network.output.neuron if network.metadata.get("spiking") else None
-    if model and isinstance(items, Dataset) and items.shape[1:] == network.input_shape:
+    if model and isinstance(items, Dataset) and _has_time_axis(items.shape, network):
         items = EventDataset.from_raster(items.x, items.y, model.dt, items.name)
     return network, items
+
+
+def _has_time_axis(shape: tuple[int, ...], network: Network) -> bool:
+    is_longer = len(shape) > 1 and shape[0] > 1 and math.prod(shape[1:]) == network.size(INPUT)
+    return is_longer or shape[1:] == network.input_shape
 
 
 def check_data(network: Network, data: Data, kind: str) -> None:
@@ -55,35 +61,41 @@ def analog_values(data: Data, items: np.ndarray, protocol: Protocol) -> np.ndarr
 
 
 def choose_method(
-    network: Network, method: str | None, percentile: float | None, is_paper: bool = False
-) -> str:
-    """Only a foreign analog network is normalised unasked, and only once.
+    network: Network,
+    method: str | None,
+    percentile: float | None,
+    calibration: Any,
+    is_paper: bool = False,
+) -> str | None:
+    """Only a foreign analog network is normalised unasked, and only once: None says it has been.
 
     The paper's protocol runs DeepLearnToolbox networks as they are, as its authors do.
     """
-    if method is None:
+    if method is None and percentile is None and calibration is None:
+        if "normalisation" in network.metadata:
+            return None
         origin = network.metadata.get("imported_from")
-        is_foreign = origin is not None and not (is_paper and origin == "mat")
-        is_raw = is_foreign and "normalisation" not in network.metadata
-        is_wanted = percentile is not None or (is_raw and network.has_analog_form)
-        method = DEFAULT_METHOD if is_wanted else "none"
-    if check_choice("normalisation", method, METHODS) not in ("percentile", "channel") and (
-        percentile is not None
-    ):
+        if origin is None or (is_paper and origin == "mat") or not network.has_analog_form:
+            return "none"
+    method = check_choice("normalisation", method or DEFAULT_METHOD, METHODS)
+    if percentile is not None and method not in ("percentile", "channel"):
         raise SettingError(f'A percentile goes with "percentile" or "channel", not {method!r}.')
+    if calibration is not None and method in ("none", "model"):
+        raise SettingError(f"The normalisation {method!r} takes no calibration.")
     return method
 
 
 def normalised_for(
-    network: Network, protocol: Protocol, method: str, data: Any, percentile: float | None
+    network: Network, protocol: Protocol, method: str | None, data: Any, percentile: float | None
 ) -> Network:
     if method == "none":
         return network
-    data = as_dataset(data)
-    if isinstance(data, EventDataset):
-        spread = np.unique(np.linspace(0, len(data) - 1, MAX_ITEMS).astype(int))
-        data = analog_values(data, spread, protocol)
+    if method is not None:
+        data = as_dataset(data)
+        if isinstance(data, EventDataset):
+            data = analog_values(data, spread_over(data), protocol)
+        network = normalise(network, data, method, percentile=percentile)
     # A reset to a value throws charge away, and the more so the faster a neuron fires.
     resets = {getattr(model, "reset_mode", None) for model in protocol.neurons.values()}
-    ceiling = (1 if resets == {"subtract"} else 0.5) / (protocol.rate * protocol.dt)
-    return normalise(network, data, method, percentile=percentile, ceiling=ceiling)
+    spikes_a_step = 1 if resets == {"subtract"} else 0.5
+    return with_ceiling(network, spikes_a_step / (protocol.rate * protocol.dt))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.signal import correlate
 
 import evolbrian as eb
-from evolbrian.errors import ModelError, SettingError
+from evolbrian.errors import DataError, ModelError, SettingError
 
 nir = pytest.importorskip("nir")
 RANDOM = np.random.default_rng(0)
@@ -130,6 +130,13 @@ def test_an_output_without_spikes_is_read_from_what_it_integrates(leaky):
 def test_a_refusal_names_the_node(nodes, edges, message):
     with pytest.raises(ModelError, match=message):
         eb.load_network(chain((2,), *nodes, edges=edges))
+
+
+def test_a_truncated_file_is_refused(tmp_path):
+    nir.write(path := tmp_path / "short.nir", chain((2,), integrators(2)))
+    path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(DataError, match="truncated"):
+        eb.load_network(path)
 
 
 def test_naming_one_neuron_for_a_spike_trained_network_is_refused():

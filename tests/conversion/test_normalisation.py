@@ -104,6 +104,14 @@ def test_calibration_reads_neither_labels_nor_order_nor_the_number_of_trials():
     np.testing.assert_array_equal(shuffled.output_counts, counts[order[:9]])
 
 
+def test_normalising_beforehand_gives_the_same_spikes_at_any_rate():
+    network, options = imported(), {"neuron": "evol", "rate": 100 * Hz, "duration": 50 * ms}
+    expected = run(network, labelled(network), **options).output_counts
+    found = run(eb.normalise(network, X), labelled(network), **options).output_counts
+    assert expected.sum() > 100
+    np.testing.assert_array_equal(found, expected)
+
+
 def test_none_and_hand_built_networks_keep_their_weights():
     matrix, data = np.array([[0.25, 0], [0, -1], [0.5, 0]]), (np.ones((1, 2)), [2])
     for network, options in [
@@ -145,7 +153,13 @@ def test_the_report_counts_silent_and_saturated_neurons(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "options", [{"normalise": "mean"}, {"percentile": 0}, {"normalise": "max", "percentile": 99}]
+    "options",
+    [
+        {"normalise": "mean"},
+        {"percentile": 0},
+        {"normalise": "none", "calibration": X},
+        {"normalise": "max", "percentile": 99},
+    ],
 )
 def test_wrong_settings_are_refused(options):
     with pytest.raises(SettingError):

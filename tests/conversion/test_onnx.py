@@ -1,3 +1,4 @@
+import brian2
 import numpy as np
 import pytest
 
@@ -5,7 +6,7 @@ pytest.importorskip("onnxruntime")
 import onnx
 from conversion.graphs import Graph, run
 
-from evolbrian import Dense, MaxPool, load_dataset, load_network
+from evolbrian import IF, Dense, MaxPool, build, classify, load_dataset, load_network, normalise
 from evolbrian.errors import DataError, ModelError, SettingError
 
 
@@ -57,6 +58,28 @@ def test_a_residual_block_is_one_layer_with_two_connections(tmp_path):
     graph.conv(4, 4, pads=[1] * 4).add("Add", skip).add("Relu").add("GlobalAveragePool")
     network = assert_matches(graph.add("Flatten").dense(3, 4), tmp_path)
     assert [len(layer.connections) for layer in network.layers] == [1, 2, 1, 1]
+
+
+def test_an_imported_network_fires_alike_with_stock_and_shared_synapses(tmp_path):
+    graph = Graph((2, 9, 9)).conv(4, 2, pads=[2, 0, 1, 1], strides=[2, 1], group=2).add("Relu")
+    skip = graph.add("MaxPool", kernel_shape=[3, 3], pads=[1] * 4).top
+    graph.conv(4, 4, pads=[2] * 4, dilations=[2, 2]).add("Add", skip).add("Relu").batch_norm(4)
+    graph.add("AveragePool", kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4).add("Flatten")
+    x = graph.random.random((1, 2, 9, 9))
+    network = normalise(load_network(graph.dense(3, 48).save(tmp_path), mean=0.5, std=0.3), x)
+    steps, neurons = np.nonzero(np.diff(np.floor(np.arange(61)[:, None] * x.ravel()), axis=0))
+    source = brian2.SpikeGeneratorGroup(x.size, neurons, steps * brian2.ms, dt=brian2.ms)
+    stock, shared = (
+        build(network, IF(reset="subtract"), source, synapses=kind, rate=brian2.kHz)
+        for kind in ("stock", "shared")
+    )
+    monitors = [[brian2.SpikeMonitor(group) for group in built] for built in (stock, shared)]
+    brian2.Network(source, stock, shared, monitors).run(60 * brian2.ms)
+    expected = network.activations(x)
+    for layer, first, second in zip(network.layers, *monitors, strict=True):
+        np.testing.assert_array_equal(first.count[:], second.count[:])
+        rates = stock.to_shape(layer.name, first.count[:]) / 60
+        assert np.corrcoef(rates.ravel(), expected[layer.name].clip(0).ravel())[0, 1] > 0.9
 
 
 def test_channels_last_keeps_shared_weights_and_takes_either_order(tmp_path):
@@ -162,6 +185,14 @@ def test_an_open_shape_must_be_given(tmp_path):
     with pytest.raises(ModelError, match="input_shape"):
         load_network(path)
     assert load_network(path, input_shape="5x7").input_shape == (1, 5, 7)
+
+
+def test_a_graph_that_takes_bytes_gets_them_from_a_data_set(tmp_path):
+    model = Graph((1,)).add("Cast", to=1).add("Gemm", [[1.0, 0]], [0, 100.0]).model()
+    model.graph.input[0].type.tensor_type.elem_type = onnx.TensorProto.UINT8
+    onnx.save(model, tmp_path / "bytes.onnx")
+    data = (np.array([[110], [90]], np.uint8), [0, 1])
+    assert classify(tmp_path / "bytes.onnx", data, backend="numpy").accuracy == 100
 
 
 def test_one_of_several_outputs_must_be_chosen(tmp_path):

@@ -6,7 +6,7 @@ from scipy.io import savemat
 from scipy.signal import convolve2d, correlate
 from scipy.special import log_softmax
 
-from evolbrian import load_dataset, load_network
+from evolbrian import classify, load_dataset, load_network
 from evolbrian.errors import DataError, EvolbrianError, ModelError, SettingError
 
 RANDOM = np.random.default_rng(0)
@@ -152,6 +152,15 @@ def test_a_dense_toolbox_network_is_scaled_for_its_dropout(tmp_path, has_bias):
     savemat(tmp_path / "nn.mat", {"nn": nn | {"activation_function": "relu", "output": "linear"}})
     hidden = 0.75 * np.maximum(first @ np.r_[[1] * has_bias, IMAGE.ravel()], 0)
     np.testing.assert_allclose(output(tmp_path / "nn.mat"), second @ np.r_[[1] * has_bias, hidden])
+
+
+def test_the_papers_protocol_leaves_a_toolbox_network_as_it_is(tmp_path):
+    savemat(tmp_path / "nn.mat", {"nn": {"W": cells(np.eye(2) * 9), "size": [2, 2]}})
+    results = (
+        classify(tmp_path / "nn.mat", (np.eye(2), [0, 1]), neuron, backend="numpy")
+        for neuron in ("if", None)
+    )
+    assert [result.settings["normalise"] for result in results] == ["none", "channel"]
 
 
 def test_the_authors_network(shared):
