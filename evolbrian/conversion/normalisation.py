@@ -13,6 +13,7 @@ from evolbrian.conversion.algebra import along_channels, compact, rescaled
 from evolbrian.conversion.calibration import Peaks, calibration_items
 from evolbrian.errors import ModelError, SettingError, check_choice
 from evolbrian.networks import INPUT, AveragePool, Conv, Dense, Layer, MaxPool, Network
+from evolbrian.networks.connections import Pool
 
 METHODS = ("none", "model", "max", "percentile", "channel")
 DEFAULT_METHOD = "channel"
@@ -118,7 +119,8 @@ def _calibrated(
 ) -> tuple[Scales, Layer]:
     hidden = network.layers[:-1]
     whole = {layer.name: Peaks(level, len(items)) for layer in hidden}
-    channels = {layer.name: Peaks(level, len(items)) for layer in hidden if by_channel}
+    apart = whole.keys() - _pooled_into_output(network) if by_channel else ()
+    channels = {name: Peaks(level, len(items)) for name in apart}
     logits = []
     for values in network.activation_chunks(items):
         logits.append(values[network.output.name].reshape(len(values[INPUT]), -1))
@@ -131,7 +133,7 @@ def _calibrated(
     scales = {INPUT: np.ones(1)}
     for layer in hidden:
         scale, first = _positive(whole[layer.name].levels()), layer.connections[0]
-        if by_channel:
+        if layer.name in channels:
             levels = channels[layer.name].levels()
             scale = np.where(levels > 0, np.maximum(levels, scale / _MAX_CHANNEL_GAIN), scale)
         if isinstance(first, AveragePool):  # it has one divisor for all channels
@@ -139,10 +141,16 @@ def _calibrated(
             scale = source * np.max(scale / source)
         scales[layer.name] = scales[str(first.source)] if isinstance(first, MaxPool) else scale
     output, scales[network.output.name] = _lifted_output(network, np.concatenate(logits))
-    if isinstance(first := output.connections[0], AveragePool):
-        # Classes keep their order only under one common scale, so a pool's sources need one too.
-        scales[str(first.source)] = scales[str(first.source)].max(keepdims=True)
     return scales, output
+
+
+def _pooled_into_output(network: Network) -> set[str | None]:
+    """Classes keep their order only under one common scale, and pooling cannot restore one."""
+    names: set[str | None] = {network.output.name}
+    for layer in reversed(network.layers):
+        if layer.name in names:
+            names |= {item.source for item in layer.connections if isinstance(item, Pool)}
+    return names
 
 
 def _centred(network: Network) -> Layer | None:

@@ -62,11 +62,12 @@ def pool_axes(signal: Signal, axes: Sequence[int], kind: type[Pool]) -> Signal:
     shape = [1 if axis in axes else length for axis, length in enumerate(signal.shape)]
     rows = np.moveaxis(signal.view, axes, range(-len(axes), 0)).reshape(math.prod(shape), 1, -1)
     maps = signal.viewed(np.sort(rows)).reshaped(len(rows), -1, signal.shape[axes[-1]])
-    if maps.is_in_order and signal.offset.ndim == 3 and len(rows) == len(signal.offset):
-        maps = maps.reshaped(*signal.offset.shape)
+    window, layer = maps.shape[1:], signal.offset.shape
+    if maps.is_in_order and len(layer) == 3 and rows[0].size in (layer[2], math.prod(layer[1:])):
+        maps, window = maps.reshaped(*layer), (rows[0].size // layer[2], layer[2])
     if kind is MaxPool:
-        return max_pool(maps, MaxPool(maps.shape[1:])).reshaped(*shape)
-    return average_pool(maps, AveragePool(maps.shape[1:])).reshaped(*shape)
+        return max_pool(maps, MaxPool(window)).reshaped(*shape)
+    return average_pool(maps, AveragePool(window)).reshaped(*shape)
 
 
 def _channel_scale(signal: Signal, term: object, pool: Pool) -> np.ndarray | None:

@@ -16,6 +16,7 @@ from evolbrian.conversion.algebra import (
     check_unrolled,
     composed,
     rescaled,
+    ungrouped,
 )
 from evolbrian.conversion.draft import NO_PADDING, Copy, Hints, Restart, Term
 from evolbrian.conversion.signal import Signal
@@ -60,6 +61,11 @@ def convolve(signal: Signal, conv: Conv) -> Signal:
         )
     bias = 0 if conv.bias is None else along_channels(conv.bias, shape)
     conv = replace(conv, bias=None)
+    if not is_maps(signal) and (channels := _chosen_channels(signal)) is not None:
+        mixing = np.eye(len(signal.offset), dtype=conv.weights.dtype)[channels]
+        weights = np.einsum("oirc,ij->ojrc", ungrouped(conv).weights, mixing, optimize=True)
+        conv = replace(conv, weights=weights, groups=1)
+        signal = Signal.of(signal.draft, signal.terms, signal.offset)
     if is_maps(signal) and signal.draft.may_add_neurons:
         signal = signal.settled()
     terms = [_through(conv, term, signal) for term in signal.terms] if is_maps(signal) else [None]
@@ -67,6 +73,15 @@ def convolve(signal: Signal, conv: Conv) -> Signal:
         return signal.multiplied(as_matrix(conv, signal.shape)).reshaped(*shape).shifted(bias)
     offset = conv.apply(signal.offset[None])[0] if signal.offset.any() else np.zeros(shape)
     return Signal.of(signal.draft, terms, offset + bias)
+
+
+def _chosen_channels(signal: Signal) -> np.ndarray | None:
+    """Which maps the view shows, if it only picks, repeats or reorders whole ones."""
+    if signal.shape[1:] != signal.offset.shape[1:]:
+        return None
+    maps = np.arange(signal.offset.size).reshape(signal.offset.shape)
+    channels = signal.view[:, 0, 0] // maps[0].size
+    return channels if np.array_equal(signal.view, maps[channels]) else None
 
 
 def _through(conv: Conv, term: Term, signal: Signal) -> Any:

@@ -85,6 +85,13 @@ def test_the_default_works_at_any_scale_and_with_negative_logits(gain, offset):
     assert result.settings["normalise"] == "channel"
 
 
+@pytest.mark.parametrize("pools", [[eb.MaxPool(6)], [eb.MaxPool(2), eb.AveragePool(3)]])
+def test_classes_that_come_out_of_a_pool_keep_one_scale(pools):
+    network = eb.Network((1, 8, 8), [eb.Conv(weights()[0]), *pools])
+    before, after = (np.diff(item.forward(X)) for item in (network, eb.normalise(network, X)))
+    np.testing.assert_allclose(after / after.std(), before / before.std(), atol=1e-6)
+
+
 def test_model_copes_with_negative_logits():
     network = eb.Network(2, [eb.Dense(np.array([[-1.0, -2], [-2, -1]]), bias=[-5, -5])])
     assert run(network, (np.eye(2), [0, 1]), normalise="model").accuracy == 100
@@ -139,10 +146,11 @@ def test_a_signed_maximum_spikes_as_its_analog_form():
     assert min(figures["correlation"] for figures in report.layers.values()) > 0.98
 
 
-def test_the_report_counts_silent_and_saturated_neurons(tmp_path):
+def test_the_report_counts_silent_and_saturated_neurons(tmp_path, backend):
     hidden = eb.Dense(np.array([[-1.0], [0.001], [0.5], [3]]))
     network = eb.Network(1, [hidden, eb.Dense(np.zeros((2, 4)))])
-    run(network, ([[1.0]], [0]), duration=100 * ms, report=True, out=tmp_path / "result.npz")
+    options = {"duration": 100 * ms, "report": True, "out": tmp_path / "result.npz"}
+    eb.classify(network, ([[1.0]], [0]), backend=backend, **options)
     report = eb.load_result(tmp_path / "result.npz").report
     correlation = np.corrcoef([0, 0.001, 0.5, 3], [0, 0, 0.5, 1])[0, 1]
     expected = {"correlation": correlation, "silent": 0.5, "ann_silent": 0.25, "saturated": 0.25}

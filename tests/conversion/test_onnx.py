@@ -106,6 +106,27 @@ def test_a_padded_series_keeps_shared_weights(tmp_path, channels_last):
     assert Dense not in kinds(assert_matches(graph, tmp_path))
 
 
+def test_repeated_and_shuffled_channels_keep_shared_weights(tmp_path):
+    graph = Graph((1, 6, 6)).add("Tile", [1, 3, 1, 1]).conv(4, 3).add("Relu")
+    graph.add("Gather", [3, 0], axis=1).conv(2, 2, group=2).add("Relu")
+    graph.add("ReduceMean", axes=[-1], keepdims=0).add("ReduceMax", axes=[-1], keepdims=0)
+    assert Dense not in kinds(assert_matches(graph, tmp_path))
+
+
+def test_a_choice_that_shapes_decide_is_followed(tmp_path):
+    graph = Graph((5,)).dense(4, 5)
+
+    def branch(kind):
+        node = onnx.helper.make_node(kind, [graph.top], [kind])
+        return onnx.helper.make_graph(
+            [node], kind, [], [onnx.helper.make_tensor_value_info(kind, 1, None)]
+        )
+
+    is_four = graph.node("Equal", graph.node("Gather", graph.node("Shape", graph.top), [1]), [4])
+    graph.top = graph.node("If", is_four, then_branch=branch("Relu"), else_branch=branch("Elu"))
+    assert_matches(graph.dense(3, 4), tmp_path)
+
+
 def test_a_flat_input_becomes_the_image_that_it_is_reshaped_to(tmp_path):
     graph = Graph((30,)).add("Reshape", [-1, 1, 5, 6]).conv(2, 1)
     assert assert_matches(graph, tmp_path).input_shape == (1, 5, 6)

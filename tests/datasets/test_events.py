@@ -43,7 +43,6 @@ def test_each_event_takes_the_first_free_step(events):
     assert list(zip(*found, strict=True)) == sorted(taken)
 
 
-@pytest.mark.parametrize("backend", ["numpy", "cpp"])
 def test_events_drive_the_input_over_many_windows_and_batches(backend):
     raster = np.random.default_rng(0).random((5, 600, 2, 2, 3)) < 0.1
     data = eb.EventDataset.from_raster(raster, np.zeros(5), 1 * ms)

@@ -13,12 +13,23 @@ from evolbrian.errors import ModelError
 
 #: Operators that only move values about.
 REARRANGING = {
-    *("Flatten", "Gather", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"),
+    *(
+        "Expand",
+        "Tile",
+        "Flatten",
+        "Gather",
+        "Reshape",
+        "Slice",
+        "Split",
+        "Squeeze",
+        "Transpose",
+        "Unsqueeze",
+    ),
 }
 # What exporters use to compute shapes and weights. Loops and random numbers stay out.
 _ON_CONSTANTS = REARRANGING | {
     *("Abs", "Add", "And", "Cast", "CastLike", "Ceil", "Clip", "Concat", "Constant"),
-    *("ConstantOfShape", "DequantizeLinear", "Div", "Equal", "Exp", "Expand", "Floor", "Gemm"),
+    *("ConstantOfShape", "DequantizeLinear", "Div", "Equal", "Exp", "Floor", "Gemm"),
     *("Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Log", "MatMul", "Max", "Min", "Mod"),
     *("Mul", "Neg", "Not", "Or", "Pad", "Pow", "QuantizeLinear", "Range", "Reciprocal", "ReduceL2"),
     *(
@@ -31,7 +42,7 @@ _ON_CONSTANTS = REARRANGING | {
         "ScatterND",
         "Sigmoid",
     ),
-    *("Sign", "Sqrt", "Sub", "Sum", "Tanh", "Tile", "Where"),
+    *("Sign", "Sqrt", "Sub", "Sum", "Tanh", "Where"),
 }
 
 
