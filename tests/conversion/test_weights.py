@@ -145,6 +145,13 @@ def test_a_toolbox_convolution_is_flipped_and_transposed(tmp_path):
         load_network(tmp_path / "cnn.mat")
 
 
+def test_a_toolbox_network_without_its_activations_has_a_square_input(tmp_path):
+    conv = {"type": "c", "k": cells(cells(*KERNELS[:, 0])), "b": cells(*BIAS)}
+    cnn = {"layers": cells({"type": "i"}, conv, {"type": "s", "scale": 2}), "act_fun": "relu"}
+    savemat(tmp_path / "cnn.mat", {"cnn": cnn | {"ffW": np.ones((2, 36)), "ffb": np.zeros(2)}})
+    assert load_network(tmp_path / "cnn.mat").input_shape == (1, 8, 8)
+
+
 @pytest.mark.parametrize("has_bias", [0, 1])
 def test_a_dense_toolbox_network_is_scaled_for_its_dropout(tmp_path, has_bias):
     first, second = RANDOM.normal(size=(6, 48 + has_bias)), RANDOM.normal(size=(3, 6 + has_bias))
