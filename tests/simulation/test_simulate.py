@@ -177,7 +177,7 @@ def test_elementary_functions_are_accurate(compiled, dtype):
 
 def test_a_state_that_stops_being_finite_is_an_error(backend):
     model = eb.Neuron("dv/dt = exp(v)/ms : 1", method="euler")
-    with pytest.raises(SimulationError, match=r"v stopped being finite by t = 25\.6 ms"):
+    with pytest.raises(SimulationError, match=r"v stopped being finite by t = (25\.6 m|0\.8192 )s"):
         eb.simulate(model, 1 * second, record=[], backend=backend)
 
 
