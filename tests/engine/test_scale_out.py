@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import psutil
@@ -90,13 +91,14 @@ def test_dask_gives_the_local_result_even_if_a_worker_is_killed(client, many_sha
     xr.testing.assert_equal(sweep(executor=client), sweep())
     victim, killed = next(iter(client.run(os.getpid).values())), []
 
+    def is_midway():
+        with suppress(psutil.Error):  # a child may end while it is being looked at
+            children = psutil.Process(victim).children()
+            programs = [child for child in children if ".program" in " ".join(child.cmdline())]
+            return any(program.cpu_times().user > 0.2 for program in programs)
+
     def kill_midway():
-        wait_for(
-            lambda: any(
-                ".program" in " ".join(child.cmdline()) and child.cpu_times().user > 0.2
-                for child in psutil.Process(victim).children()
-            )
-        )
+        wait_for(is_midway)
         os.kill(victim, signal.SIGKILL)
         killed.append(victim)
 
