@@ -11,7 +11,7 @@ import numpy as np
 
 import evolbrian as eb
 from benchmarks.measuring import measure
-from benchmarks.peers import STEPS
+from benchmarks.peers import STEPS, layers_of
 from evolbrian.cli.output import print_table
 
 PEERS = ["brian2_stock", "spikingjelly_if", "torch_compiled", "jax_scan", "scipy_sparse"]
@@ -24,8 +24,14 @@ BATCHES = {
 REPEATS = 3  # the fastest counts, for every contender
 
 
-def time_evolbrian(model: str, device: str, workers: int, trials: int) -> dict[str, Any]:
+def time_evolbrian(
+    model: str, device: str, workers: int, trials: int, widened: bool = False
+) -> dict[str, Any]:
     """`seconds.run`, which includes feeding the workers and all measures over time."""
+    network = eb.load_network(model)
+    if widened:  # the bundled weights fit in float16, which the dense kernel makes use of
+        weights = [matrix * np.float32(1 + 2**-20) for _, matrix in layers_of(network)]
+        network = eb.Network(network.input_shape, map(eb.Dense, weights))
     backend = "cuda" if device == "cuda" else "cpp"
     options: dict[str, Any] = {
         "rule": "released",
@@ -34,7 +40,7 @@ def time_evolbrian(model: str, device: str, workers: int, trials: int) -> dict[s
         "workers": workers,
     }
     results = [
-        eb.classify(model, "fashion-mnist", trials=trials, **options) for _ in range(REPEATS)
+        eb.classify(network, "fashion-mnist", trials=trials, **options) for _ in range(REPEATS)
     ]
     seconds = min(result.seconds["run"] for result in results)
     return {"seconds": seconds, "trials": trials, "accuracy": results[0].accuracy}
@@ -78,6 +84,8 @@ def compare(model: str, device: str, peers: list[str], trials: int) -> None:
         return float(cost)
 
     ours = attempt("evolbrian", "auto", ["evolbrian", 1, trials], cores)
+    if (model, device) == ("fashion-dense", "cpu"):
+        attempt("evolbrian, float32 weights", "auto", ["evolbrian", 1, trials, True], cores)
     fastest = min(
         (
             attempt(peer, batch, [peer, batch], cores)

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "vectors.h"
+#include "halves.h"
 #include "propagate.h"
 
 #if defined(__clang__)

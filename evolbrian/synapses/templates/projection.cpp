@@ -4,6 +4,8 @@
 {% block extra_headers %}
 {% include 'vectors.h' %}
 
+{% include 'halves.h' %}
+
 {% include 'geometry.h' %}
 
 {% include 'propagate.h' %}
@@ -27,7 +29,12 @@
     {% endif %}
 
     {% if wiring.kind == 'dense' %}
-    evolbrian::dense<{{wiring.inputs}}, {{wiring.outputs}}, {{wiring.tile}}, {{trials}}>(_spikes, _count, {{_weights}}, {{_target}});
+    {% set dense %}evolbrian::dense<{{wiring.inputs}}, {{wiring.outputs}}, {{wiring.tile}}, {{trials}}>{% endset %}
+
+    // Weights are set once, before the first step.
+    static const auto* const _narrow = evolbrian::narrowed({{_weights}}, _num_weights);
+    if (_narrow) {{dense}}(_spikes, _count, _narrow, {{_target}});
+    else {{dense}}(_spikes, _count, {{_weights}}, {{_target}});
     {% else %}
     typedef {{geometry(wiring)}} _Geometry;
     {% if wiring.kind == 'conv' %}

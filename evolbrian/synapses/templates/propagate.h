@@ -15,15 +15,21 @@ template <typename T, int Tile, int Width> struct Columns {
     static const int width = Width < lanes * vector_registers ? Width : lanes * vector_registers;
     static const int vectors = (width + lanes - 1) / lanes;
 
-    static inline void add(T* target, const T* tile, const int32_t* spike, const int32_t* end, int first) {
+    template <typename W>
+    static inline void add(T* target, const W* tile, const int32_t* spike, const int32_t* end, int first) {
         typedef typename Vector<T, lanes>::type V;
         V sums[vectors] = {};
         EVOLBRIAN_UNROLL
         for (int k = 0; k < vectors; k++) EVOLBRIAN_PREFETCH(target + k * lanes);
         for (const int32_t* next = spike; next != end; next++) {
-            const T* row = tile + size_t(*next - first) * Tile;
+            const W* row = tile + size_t(*next - first) * Tile;
+            if (sizeof(W) < sizeof(T)) {  // full-width rows leave the cache no time for this
+                const W* later = tile + size_t((end - next > 3 ? next[3] : *next) - first) * Tile;
+                EVOLBRIAN_UNROLL
+                for (int k = 0; k < width; k += 64 / sizeof(W)) EVOLBRIAN_PREFETCH(later + k);
+            }
             EVOLBRIAN_UNROLL
-            for (int k = 0; k < vectors; k++) sums[k] += *(const V*)(row + k * lanes);
+            for (int k = 0; k < vectors; k++) sums[k] += Weights<W>::load(row + k * lanes);
         }
         EVOLBRIAN_UNROLL
         for (int k = 0; k < width / lanes; k++) *(V*)(target + k * lanes) += sums[k];
@@ -33,11 +39,11 @@ template <typename T, int Tile, int Width> struct Columns {
     }
 };
 template <typename T, int Tile> struct Columns<T, Tile, 0> {
-    static inline void add(T*, const T*, const int32_t*, const int32_t*, int) {}
+    template <typename W> static inline void add(T*, const W*, const int32_t*, const int32_t*, int) {}
 };
 
-template <int Inputs, int Outputs, int Tile, int Width, typename T>
-inline void dense_tile(const int32_t* spikes, const int* ends, int trials, const T* tile, T* target) {
+template <int Inputs, int Outputs, int Tile, int Width, typename W, typename T>
+inline void dense_tile(const int32_t* spikes, const int* ends, int trials, const W* tile, T* target) {
     for (int trial = 0, begin = 0; trial < trials; trial++, target += Outputs) {
         if (ends[trial] <= begin) continue;
         Columns<T, Tile, Width>::add(target, tile, spikes + begin, spikes + ends[trial], trial * Inputs);
@@ -46,8 +52,8 @@ inline void dense_tile(const int32_t* spikes, const int* ends, int trials, const
 }
 
 // A tile serves every trial before the next is read, so weights come from the cache.
-template <int Inputs, int Outputs, int Tile, int Trials, typename T>
-void dense(const int32_t* spikes, int count, const T* weights, T* target) {
+template <int Inputs, int Outputs, int Tile, int Trials, typename W, typename T>
+void dense(const int32_t* spikes, int count, const W* weights, T* target) {
     if (!count) return;
     static std::vector<int> ends(Trials);
     const int trials = spikes[count - 1] / Inputs + 1;

@@ -14,7 +14,7 @@ const int vector_bytes = 16, vector_registers = 8;
 
 #if defined(__GNUC__)
 #define EVOLBRIAN_UNROLL _Pragma("GCC unroll 32")
-#define EVOLBRIAN_PREFETCH(address) __builtin_prefetch(address, 1)
+#define EVOLBRIAN_PREFETCH(address) __builtin_prefetch(address)
 template <typename T, int Lanes> struct Vector {
     typedef T type __attribute__((vector_size(Lanes * sizeof(T)), aligned(sizeof(T)), may_alias));
 };
