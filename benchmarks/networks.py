@@ -84,6 +84,8 @@ def compare(model: str, device: str, peers: list[str], trials: int) -> None:
         return float(cost)
 
     ours = attempt("evolbrian", "auto", ["evolbrian", 1, trials], cores)
+    if device == "cpu":
+        paired = attempt("evolbrian, 2 workers", "auto", ["evolbrian", 2, trials], 2)
     if (model, device) == ("fashion-dense", "cpu"):
         attempt("evolbrian, float32 weights", "auto", ["evolbrian", 1, trials, True], cores)
     fastest = min(
@@ -97,7 +99,6 @@ def compare(model: str, device: str, peers: list[str], trials: int) -> None:
     )
     verdict = f"evolbrian is {fastest / ours:.1f} times as fast as the fastest peer"
     if device == "cpu":
-        paired = attempt("evolbrian, 2 workers", "auto", ["evolbrian", 2, trials], 2)
         verdict += f"; two workers are {ours / paired:.2f} times as fast as one"
     print(f"\n{model} on {device}")
     print_table([["", "batch", "us an image-step", "accuracy", "trials", "process (s)"], *rows])

@@ -40,7 +40,7 @@ def batch_size(
         size = min(4 * _CACHE_BYTES // state, 1024)
     elif dense > max(_CACHE_BYTES, 2 * state):
         # Large enough to share each read of the weights, which overflow the cache anyway.
-        size = min(min(2 * weights // 5, _MAX_STATE_BYTES) // state, 256)
+        size = min(min(weights // 3, _MAX_STATE_BYTES) // state, 256)
     else:
         size = min((_CACHE_BYTES - min(weights, _CACHE_BYTES // 2)) // state, 256)
     if backend == "numpy":
