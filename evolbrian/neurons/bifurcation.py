@@ -65,7 +65,7 @@ class BifurcationNeuron(LinearNeuron):
     def group(self, n: int, *, shared: Iterable[str] | bool = (), **options: Any) -> NeuronGroup:
         """A plain `NeuronGroup` that carries the coupling of its clusters with it."""
         if shared is True:
-            shared = [name for name, value in self.parameters.items() if not value.ndim]
+            shared = self.single_valued
         cells = super().group(n, shared=set(shared or ()) - {"u_others"}, **options)
         # Summing each cluster once and handing the sum back takes 2 n synapses at any size.
         cluster_of, neurons = self.clusters(n), np.arange(n)

@@ -31,7 +31,7 @@ def unroll(wiring: Wiring, connection: Connection) -> list[np.ndarray]:
         return [part.ravel() for part in parts]
     # Axes: group, filter, channel, kernel element, row, column.
     size, groups = wiring.target_shape[1:], wiring.groups
-    seen = np.stack(list(wiring.window.taps(sources[None], fill=-1)), axis=2)
+    seen = wiring.window.patches(sources[None], fill=-1)
     if isinstance(connection, Conv):
         weights = connection.weights.reshape(
             groups, -1, len(sources) // groups, seen.shape[2], 1, 1
@@ -43,7 +43,8 @@ def unroll(wiring: Wiring, connection: Connection) -> list[np.ndarray]:
         targets.reshape(groups, -1, 1, 1, *size),
         weights,
     )
-    return [part[parts[0] >= 0] for part in parts]
+    inside = parts[0] >= 0
+    return [part[inside] for part in parts]
 
 
 def check_synapse_count(count: int) -> None:
