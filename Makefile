@@ -43,5 +43,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/development: setup.cfg constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[cluster,convert,cuda,dev,notebook]'
+	$(INSTALL) --editable '.[cluster,convert,cuda,dev,neo,notebook,train]'
 	@touch $@ .venv/core

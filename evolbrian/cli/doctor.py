@@ -9,7 +9,14 @@ from evolbrian import __version__
 from evolbrian.cli.output import json_option, print_json, print_table
 from evolbrian.errors import EvolbrianError
 
-_EXTRAS = {"cuda": "brian2cuda", "cluster": "distributed", "convert": "onnx", "notebook": "ipympl"}
+_EXTRAS = {
+    "cuda": "brian2cuda",
+    "cluster": "distributed",
+    "convert": "onnx",
+    "neo": "neo",
+    "notebook": "ipympl",
+    "train": "optax",
+}
 
 
 @click.command()
