@@ -17,6 +17,10 @@ import evolbrian as eb
 #: Computed by the Evol authors' MATLAB code: a 12-9-7-4 network, six inputs, 60 steps.
 VECTORS = json.loads((Path(__file__).parent / "data" / "evol-vectors.json").read_text())
 
+#: Conventionally trained networks, whose results independent programs have computed. Unlike the
+#: bundled networks, they never change.
+REFERENCE = {path.stem: path for path in (Path(__file__).parent / "data" / "reference").iterdir()}
+
 #: No sum of the weights below comes near this threshold, so the order of summing cannot matter.
 ODD_THRESHOLD = 0.98713
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import connections, every_kind_of_layer, networks
+from support import REFERENCE, connections, every_kind_of_layer, networks
 
 import evolbrian as eb
 from evolbrian.errors import DataError, ModelError
@@ -60,9 +60,9 @@ def test_forward_applies_relu_to_all_but_the_last_layer():
 
 
 @pytest.mark.parametrize(("name", "accuracy"), [("fashion-dense", 90.8), ("fashion-conv", 91.7)])
-def test_bundled_networks_have_their_analog_accuracy(name, accuracy):
+def test_reference_networks_have_their_analog_accuracy(name, accuracy):
     data = eb.load_dataset("fashion-mnist")
-    predictions = eb.load_network(name).forward(data.values()).argmax(axis=1)
+    predictions = eb.load_network(REFERENCE[name]).forward(data.values()).argmax(axis=1)
     assert 100 * np.mean(predictions == data.y) == pytest.approx(accuracy, abs=0.05)
 
 

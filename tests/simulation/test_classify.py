@@ -5,6 +5,7 @@ from brian2 import Hz, ms
 from hypothesis import given, settings
 from support import (
     ODD_THRESHOLD,
+    REFERENCE,
     VECTORS,
     every_kind_of_layer,
     networks,
@@ -48,7 +49,9 @@ TABLE = {
 @pytest.mark.large
 @pytest.mark.parametrize(("model", "neuron"), TABLE)
 def test_the_reference_networks_on_all_test_images(model, neuron, compiled):
-    result = eb.classify(model, "fashion-mnist", neuron, rule="released", seed=1, backend=compiled)
+    result = eb.classify(
+        REFERENCE[model], "fashion-mnist", neuron, rule="released", seed=1, backend=compiled
+    )
     assert len(result) == 10_000
     spikes = result.data.spikes.drop_sel(layer="input").sum("layer").cumsum("time")
     for time, (accuracy, count) in zip([0.1, 0.2], TABLE[model, neuron], strict=True):
