@@ -1,0 +1,5 @@
+"""Gradient training in JAX. Running a trained network needs nothing from here."""
+
+from evolbrian.errors import import_extra
+
+import_extra("optax", "train")
