@@ -1,7 +1,7 @@
 """Counter-based random numbers: a hash of the trial's key, the neuron, the step and the call site.
 
 A trial's noise therefore does not depend on its batch, its worker or the backend.
-templates/noise.h holds the same hash for C++ and CUDA.
+templates/noise.h holds the same hash for C++ and CUDA. Training passes JAX arrays.
 """
 
 from typing import Any
@@ -28,7 +28,8 @@ def _mix(x: np.ndarray) -> np.ndarray:
 
 
 def _bits(key_a: Any, key_b: Any, neuron: Any, step: Any, site: int) -> np.ndarray:
-    counter = np.uint32((int(step) * 0x9E3779B9 + site * 0x632BE5AB) % 2**32)
+    steps = key_a.__array_namespace__().asarray(step).astype(np.uint32).reshape(1)
+    counter = steps * np.uint32(0x9E3779B9) + np.uint32(site * 0x632BE5AB % 2**32)
     place = key_b.view(np.uint32) + neuron.view(np.uint32) * np.uint32(0x85EBCA6B)
     return _mix(_mix(key_a.view(np.uint32) + counter) ^ place)
 
@@ -39,9 +40,9 @@ def uniform(*key: Any) -> np.ndarray:
 
 
 def normal(*key: Any) -> np.ndarray:
-    bits = _bits(*key)
-    radius = np.sqrt(-2 * np.log((bits + 0.5) * 2.0**-32))
-    return radius * np.sin(np.pi * ((_mix(bits ^ key[0].view(np.uint32)) + 0.5) * 2.0**-32 - 0.5))
+    bits, xp = _bits(*key), key[0].__array_namespace__()
+    radius = xp.sqrt(-2 * xp.log((bits + 0.5) * 2.0**-32))
+    return radius * xp.sin(np.pi * ((_mix(bits ^ key[0].view(np.uint32)) + 0.5) * 2.0**-32 - 0.5))
 
 
 def poisson(*arguments: Any) -> np.ndarray:

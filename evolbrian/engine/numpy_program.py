@@ -18,7 +18,7 @@ _brian_globals = threading.Lock()
 
 
 @contextmanager
-def _runtime_device(dtype: Any) -> Iterator[None]:
+def runtime_device(dtype: Any) -> Iterator[None]:
     """Borrow Brian2's global state, which matters only while objects and code are made."""
     ours = {
         "core.default_float_dtype": dtype,
@@ -42,7 +42,7 @@ def _runtime_device(dtype: Any) -> Iterator[None]:
 
 class NumpyProgram:
     def __init__(self, plan: Plan) -> None:
-        with _runtime_device(plan.dtype):
+        with runtime_device(plan.dtype):
             self._assembly = plan.assemble()
             network = self._assembly.network()
             network._clocks = {self._assembly.clock}  # as `Network.run` sets it

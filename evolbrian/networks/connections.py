@@ -29,14 +29,18 @@ def finite_array(name: str, value: Any, ndim: int | None = None) -> np.ndarray:
 class Connection:
     """`source` names the layer that is read, or "input"; by default it is the previous layer.
 
-    `bias` has one value a channel, or the shape of the layer.
+    `bias` has one value a channel, or the shape of the layer. `target` names the variable of the
+    layer's model that the connection adds to; by default it is the model's `input`.
     """
 
     _: KW_ONLY
     source: str | None = None
     bias: Any = None
+    target: str | None = None
 
     def __post_init__(self) -> None:
+        if self.target is not None and not (isinstance(self.target, str) and self.target):
+            raise ModelError(f"target must be the name of a variable, not {self.target!r}.")
         if self.bias is not None:
             self._set(bias=finite_array("bias", self.bias))
 
@@ -54,7 +58,8 @@ class Connection:
     def __repr__(self) -> str:
         weights = getattr(self, "weights", None)
         extent = getattr(self, "size", None) if weights is None else weights.shape
-        return f"{type(self).__name__}({'x'.join(map(str, extent or ()))})"
+        target = f" to {self.target}" if self.target else ""
+        return f"{type(self).__name__}({'x'.join(map(str, extent or ()))}{target})"
 
 
 @dataclass(frozen=True, eq=False, repr=False)

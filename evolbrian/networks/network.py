@@ -90,16 +90,21 @@ class Network:
 
     @property
     def has_analog_form(self) -> bool:
-        """False for a network that is recurrent, or that was trained with its own neurons."""
-        return not self.is_recurrent and not self.metadata.get("spiking")
+        """False for a network that is recurrent, or that is tied to its own neurons."""
+        has_targets = any(item.target for layer in self.layers for item in layer.connections)
+        return not (self.is_recurrent or has_targets or self.metadata.get("spiking"))
 
     def size(self, name: str) -> int:
         return math.prod(self.shapes[name])
 
-    def bias(self, layer: Layer) -> np.ndarray | None:
+    def bias(self, layer: Layer, target: str | None = None) -> np.ndarray | None:
         """The summed bias of each neuron, in the layer's shape; None if it has no bias."""
         shape = self.shapes[layer.name]
-        biases = [_spread(item.bias, shape) for item in layer.connections if item.bias is not None]
+        biases = [
+            _spread(item.bias, shape)
+            for item in layer.connections
+            if item.bias is not None and item.target == target
+        ]
         return np.sum(biases, axis=0, dtype=float) if biases else None
 
     def as_batch(self, x: Any) -> np.ndarray:

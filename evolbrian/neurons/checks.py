@@ -127,6 +127,13 @@ def check_model(neuron: "Neuron") -> None:
     for name, value in (*neuron.initial.items(), *limits):
         if isinstance(value, str):
             _check_value(f"the start or bound of {name}", value, scope[name].dim, scope)
+    for mean, variable in neuron.cluster_means.items():
+        with blaming("cluster_means"):
+            if mean not in neuron.parameters:
+                raise ValueError(unknown_name("parameter", mean, neuron.parameters))
+            if variable not in neuron.states:
+                raise ValueError(unknown_name("state variable", variable, neuron.states))
+            check_dimensions(variable, scope[mean].dim, scope)
 
 
 def _check_value(place: str, code: str, dimensions: Any, scope: Mapping[str, Any]) -> None:

@@ -9,8 +9,8 @@ from evolbrian.storage import PathLike
 
 MAX_BYTES = 2**20
 _TEXTS = ("equations", "threshold", "reset", "method", "input", "name")
-_TABLES = ("parameters", "initial", "bounds")
-_KEYS = (*_TEXTS, *_TABLES, "refractory", "dt", "max_dt", "input_scale")
+_TABLES = ("parameters", "initial", "bounds", "cluster_means")
+_KEYS = (*_TEXTS, *_TABLES, "refractory", "dt", "max_dt", "input_scale", "cluster_size")
 
 
 def read_model_file(path: PathLike) -> dict[str, Any]:

@@ -9,8 +9,9 @@ import numpy as np
 from brian2 import Equations, NeuronGroup, Quantity, StateUpdateMethod, second
 from brian2.utils.stringtools import get_identifiers
 
-from evolbrian.errors import ModelError, unknown_name
+from evolbrian.errors import ModelError, check_integer, unknown_name
 from evolbrian.neurons.checks import check_model, equations_text, parse_equations
+from evolbrian.neurons.coupling import couple
 from evolbrian.neurons.group import assign_values, declare_group, shareable
 from evolbrian.neurons.model_file import read_model_file
 from evolbrian.neurons.quantities import (
@@ -42,6 +43,9 @@ class Neuron:
         input: The variable that synapses add their weights to. By default the first of
             `I_syn`, `I` and `v` that the model has.
         input_scale: What a weight of 1 adds to `input`, if that has a unit.
+        cluster_size, cluster_means: In a group or a layer, so many consecutive neurons form a
+            cluster. With `{"u_others": "u"}`, the parameter `u_others` is then the mean of `u`
+            over the other members.
 
     Example:
         >>> Neuron("dv/dt = (I - v)/tau : 1", "v > 1", "v = 0", parameters={"I": 2, "tau": "9*ms"})
@@ -63,6 +67,8 @@ class Neuron:
         max_dt: Any = None,
         input: str | None = None,
         input_scale: Any = None,
+        cluster_size: int = 1,
+        cluster_means: Mapping[str, str] | None = None,
         name: str | None = None,
     ) -> None:
         self.name = str(name or type(self).__name__)
@@ -109,6 +115,8 @@ class Neuron:
         self.input_scale = None
         if input_scale is not None and self.input is not None:
             self.input_scale = as_quantity("input_scale", input_scale, self.dimensions(self.input))
+        self.cluster_size = check_integer("cluster_size", cluster_size)
+        self.cluster_means = dict(cluster_means or {})
         check_model(self)
         self.check_values()
 
@@ -180,14 +188,16 @@ class Neuron:
         Parameters named in `shared` (True: all that have a single value) are stored once for
         the group, which is faster. `options` go to `NeuronGroup`.
         """
-        group = declare_group(self, n, shared=shareable(self, shared), **options)
+        shared = shareable(self, shared) - self.cluster_means.keys()
+        group = declare_group(self, n, shared=shared, **options)
         assign_values(self, group)
+        couple(self, group)
         return group
 
     def arguments(self) -> dict[str, Any]:
         """The arguments that rebuild this model: `Neuron(**neuron.arguments())`."""
         names = ["threshold", "reset", "refractory", "parameters", "initial", "bounds", "method"]
-        names += ["dt", "max_dt", "input", "input_scale", "name"]
+        names += ["dt", "max_dt", "input", "input_scale", "cluster_size", "cluster_means", "name"]
         arguments = {name: copy.copy(getattr(self, name)) for name in names}
         return {"equations": equations_text(self.equations), **arguments}
 
@@ -229,6 +239,9 @@ class Neuron:
             "reset": self.reset,
             "refractory": self.refractory,
             "bounds": "\n".join(f"{key} in {pair}" for key, pair in self.bounds.items()),
+            f"means over the others in clusters of {self.cluster_size}": _listing(
+                self.cluster_means
+            ),
             "initial": _listing(self.initial),
             "parameters": _listing(self.parameters),
         }

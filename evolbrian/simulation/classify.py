@@ -10,6 +10,7 @@ import xarray as xr
 from brian2 import second
 
 from evolbrian.datasets import EventDataset
+from evolbrian.datasets.sequences import SequenceDataset
 from evolbrian.engine.execution import Execution
 from evolbrian.engine.job import check_result_size, float_type
 from evolbrian.engine.readout import NO_PREDICTION
@@ -66,8 +67,8 @@ def classify(
 
     The bundled networks, and any network for which a neuron is named, run the paper's protocol:
     Evol, Poisson input at 200 Hz, 200 ms. Others run IF neurons with reset by subtraction and
-    constant input at 1000 Hz for 300 ms. Recordings of events drive the input directly.
-    `result.settings` states what was used.
+    constant input at 1000 Hz for 300 ms. Recordings of events drive the input directly. A network
+    from `train` runs as it was trained. `result.settings` states what was used.
 
     Args:
         network: A network, or anything that `load_network` opens.
@@ -115,6 +116,7 @@ def classify(
         readout=readout,
         is_normalised=method != "none",
         event_steps=partial(data.steps, items) if isinstance(data, EventDataset) else None,
+        sequence_steps=data.steps if isinstance(data, SequenceDataset) else None,
     )
     precision = float_type(dtype)
     execution = Execution(backend, workers, progress, seed, executor, out)

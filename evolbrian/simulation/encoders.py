@@ -8,6 +8,7 @@ from evolbrian.errors import DataError
 from evolbrian.neurons import Neuron
 
 EVENTS = "events"  # the input of recordings, for which `p` is 1 on the step of an event
+SEQUENCE = "sequence"  # like constant input, but with other values on each step
 _THRESHOLDS = {
     "poisson": "rand() < p",
     "regular": "floor((timestep(t, dt) + 1)*p) > floor(timestep(t, dt)*p)",
@@ -19,7 +20,7 @@ INPUTS = ("poisson", "regular", "constant")
 
 @cache
 def encoder(kind: str) -> Neuron | None:
-    """The model of the input neurons; constant input has none."""
+    """The model of the input neurons; analog input has none."""
     if kind not in _THRESHOLDS:
         return None
     return Neuron("p : 1", _THRESHOLDS[kind], parameters={"p": [0]}, name=f"{kind} input")
@@ -30,6 +31,8 @@ def check_range(kind: str, x: np.ndarray) -> None:
     if x.dtype in (np.uint8, np.bool_):
         return
     low, high = x.min(), x.max()
+    if kind == SEQUENCE:
+        return
     if kind != "constant" and (low < 0 or high > 1):
         hint = (
             "Divide them by 255."

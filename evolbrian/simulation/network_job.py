@@ -25,6 +25,8 @@ from evolbrian.networks import INPUT, Connection, Network
 from evolbrian.neurons import Neuron
 from evolbrian.neurons.group import declare_group
 from evolbrian.synapses.build import schedule
+from evolbrian.synapses.cluster_means import cluster_means
+from evolbrian.synapses.inlets import Target
 from evolbrian.synapses.layer import LayerPlan, Turn
 from evolbrian.synapses.projection import Projection, weights_name
 from evolbrian.synapses.wiring import to_neurons
@@ -48,6 +50,7 @@ class NetworkPlan(Plan):
     readout: str
     record: tuple[tuple[str, ...], ...]  # by group
     has_events: bool = False
+    has_sequences: bool = False  # analog input that changes from step to step
     counts_all: bool = False  # the spikes of every layer's neurons, and not only the output's
 
     @cached_property
@@ -73,13 +76,10 @@ class NetworkPlan(Plan):
         }
 
     def structure(self) -> Any:
-        layers = [
-            vars(item) | {"neuron": model_structure(item.neuron), "scale": 1}
-            for item in self.layers
-        ]
+        layers = [vars(item) | {"neuron": model_structure(item.neuron)} for item in self.layers]
         encoder = self.encoder and model_structure(self.encoder)
         measures = (self.uneven, self.readout, self.record, self.counts_all)
-        return encoder, self.has_events, self.inputs, layers, measures
+        return encoder, self.has_events, self.has_sequences, self.inputs, layers, measures
 
     def add_objects(self, assembly: Assembly) -> None:
         batch = Batch(self, assembly, tally_columns=2 * len(self.names))
@@ -95,21 +95,27 @@ class NetworkPlan(Plan):
             self._fuse(batch, 0, groups[INPUT], self.encoder)
         for number, layer in enumerate(self.layers, start=1):
             order = (number - 1) * Turn.NEXT_LAYER
-            group = layer.declare(self.batch, order, clock=assembly.clock, name=group_name(number))
-            for name in ("input_bias", "bias_rate") if layer.has_bias else ():
-                assembly.expose(group, name)
+            group = layer.declare(
+                self.batch,
+                order,
+                analog_rows=self.window if self.has_sequences else None,
+                clock=assembly.clock,
+                name=group_name(number),
+            )
+            for name in filter(None, (inlet.bias for inlet in layer.inlets.values())):
+                assembly.expose(group, name, rows=group.variables[name].size // len(group))
+                assembly.expose(group, "bias_rate")
             # An inbox may still hold recurrent spikes of the last trial.
-            emptied = "" if layer.variable in layer.neuron.states else f"{layer.variable} = 0"
-            self._fuse(batch, number, group, layer.neuron, emptied)
+            emptied = (f"{item.variable} = 0" for item in layer.inlets.values() if item.is_inbox)
+            self._fuse(batch, number, group, layer.neuron, "\n".join(emptied))
+            assembly.objects.extend(cluster_means(group, layer.neuron, self.batch))
             groups[layer.name] = group
         for number, layer in enumerate(self.layers):
             target = groups[layer.name]
             for index, wiring in enumerate(layer.wirings):
                 turn = schedule(self.layers, number, wiring.source, 0)
-                source = groups[wiring.source]
-                assembly.objects.append(
-                    Projection(source, target, layer.variable, wiring, index, **turn)
-                )
+                source, variable = groups[wiring.source], layer.inlets[wiring.target].variable
+                assembly.objects.append(Projection(source, target, variable, wiring, index, **turn))
                 assembly.expose(target, weights_name(index))
         score = "_count" if self.readout == "spikes" else "_summed"
         assembly.objects.append(Readout(batch, groups[self.names[-1]], score))
@@ -139,7 +145,9 @@ class NetworkPlan(Plan):
 
 
 class NetworkShard(NamedTuple):
-    values: np.ndarray  # (trials, *input shape), or the trial, neuron and step of input spikes
+    # (trials, *input shape), with steps as a second axis for sequences; or the trial, neuron and
+    # step of input spikes.
+    values: np.ndarray
     labels: np.ndarray
     keys: np.ndarray
 
@@ -153,9 +161,10 @@ class NetworkResult(NamedTuple):
 
 
 class AnalogInput(NamedTuple):
-    """What a layer gets from constant input, which is computed once a trial."""
+    """What a layer gets from input that is not made of spikes, which is computed beforehand."""
 
     number: int
+    target: Target
     connections: list[Connection]
     bias: np.ndarray | None
 
@@ -180,7 +189,7 @@ class NetworkJob(Job):
         constants: dict[str, np.ndarray] = {}
         analog_inputs = []
         for number, (layer, planned) in enumerate(zip(network.layers, plan.layers, strict=True), 1):
-            group, bias = group_name(number), network.bias(layer)
+            group = group_name(number)
             constants |= model_values(planned.tiled(plan.batch), group)
             analog = [
                 item for item in layer.connections if not plan.encoder and item.source == INPUT
@@ -192,12 +201,15 @@ class NetworkJob(Job):
                 constants[f"{group}.{weights_name(index)}"] = planned.weights(
                     wiring, connection, plan.dtype
                 )
-            if planned.has_bias:
-                constants[f"{group}.bias_rate"] = np.array([rate])
-            if analog:
-                analog_inputs.append(AnalogInput(number, analog, bias))
-            elif bias is not None:
-                constants[f"{group}.input_bias"] = planned.biases(bias, plan.batch)
+            for target, inlet in planned.inlets.items():
+                bias = network.bias(layer, target)
+                if inlet.bias:
+                    constants[f"{group}.bias_rate"] = np.array([rate])
+                if inlet.is_analog:
+                    own = [item for item in analog if item.target == target]
+                    analog_inputs.append(AnalogInput(number, target, own, bias))
+                elif bias is not None:
+                    constants[f"{group}.{inlet.bias}"] = planned.biases(target, bias, plan.batch)
         for number, fan_out in enumerate(fan_outs):
             if plan.uneven[number]:
                 constants[f"{group_name(number)}._fan_out"] = fan_out
@@ -228,7 +240,8 @@ class NetworkJob(Job):
             for window in self.windows()
         ]
         # A short trial's batches share a request; a long one reports after each window.
-        is_light = self.steps <= 4 * plan.window and not (plan.traced or plan.has_events)
+        is_streamed = plan.traced or plan.has_events or plan.has_sequences
+        is_light = self.steps <= 4 * plan.window and not is_streamed
         per_request = len(stretches) if is_light else 1
         for index in range(0, len(stretches), per_request):
             chosen = stretches[index : index + per_request]
@@ -244,6 +257,7 @@ class NetworkJob(Job):
         return [
             *(self._inputs(shard, part) if first == 0 else ()),
             *([self._events(shard, part, first, steps)] if plan.has_events else ()),
+            *(self._sequences(shard, part, first, steps) if plan.has_sequences else ()),
             Run(first, steps),
             Check(),
             Get(PREDICTIONS, steps, trials),
@@ -255,18 +269,29 @@ class NetworkJob(Job):
     def _inputs(self, shard: NetworkShard, part: slice) -> list[Command]:
         trials = part.stop - part.start
         commands: list[Command] = [Set(TRIALS, trials), *map(Set, KEYS, shard.keys[:, part])]
-        if self.plan.has_events:
+        if self.plan.has_events or self.plan.has_sequences:
             return commands
         values = shard.values[part]
         if self.plan.encoder is not None:
             probabilities = values.reshape(-1) * self.plan.dtype(self.rate * self.plan.dt)
             commands.append(Set(f"{group_name(0)}.p", probabilities))
-        for number, connections, bias in self.analog_inputs:
+        return commands + self._analog(values, rows=1)
+
+    def _sequences(self, shard: NetworkShard, part: slice, first: int, steps: int) -> list[Command]:
+        given = shard.values[part, first : first + steps].swapaxes(0, 1)
+        values = np.zeros((steps, *given.shape[1:]))  # a sequence that has ended sends nothing
+        values[: len(given)] = given
+        return self._analog(values.reshape(-1, *values.shape[2:]), rows=steps)
+
+    def _analog(self, values: np.ndarray, rows: int) -> list[Command]:
+        commands: list[Command] = []
+        for number, target, connections, bias in self.analog_inputs:
             layer = self.plan.layers[number - 1]
             # In float64, so that the order in which BLAS sums a batch is lost in rounding.
-            drive: Any = sum(item.apply(values.astype(float)) for item in connections)
-            drive = to_neurons(drive + (0 if bias is None else bias), layer.shape) * layer.scale
-            commands.append(Set(f"{group_name(number)}.input_bias", drive.reshape(-1)))
+            drive: Any = sum(item.apply(values.astype(float, copy=False)) for item in connections)
+            drive = to_neurons(drive + (0 if bias is None else bias), layer.shape)
+            array = f"{group_name(number)}.{layer.inlets[target].bias}"
+            commands.append(Set(array, drive.reshape(rows, -1) * layer.scale(target)))
         return commands
 
     def _events(self, shard: NetworkShard, part: slice, first: int, steps: int) -> Command:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evolbrian.datasets import Dataset, EventDataset
+from evolbrian.datasets.sequences import SequenceDataset
 from evolbrian.engine.execution import Execution
 from evolbrian.networks import INPUT, Network
 from evolbrian.simulation.encoders import encoder
@@ -52,10 +53,11 @@ class NetworkRun:
         """The merged result of `items`, with the synaptic operations of every group filled in."""
         steps, trials = self.protocol.steps, len(items)
         has_events = isinstance(self.data, EventDataset)
+        has_sequences = isinstance(self.data, SequenceDataset)
 
         def plan_for(backend: str) -> NetworkPlan:
             recorded = sum(self.network.size(name) * len(names) for name, names in record.items())
-            recorded += has_events * self.sizes[0]
+            recorded += has_events * self.sizes[0] + has_sequences * 4 * sum(self.sizes)
             size = batch_size(
                 backend, self.layers, self.sizes, self.dtype, trials, 1 if record else batch
             )
@@ -71,6 +73,7 @@ class NetworkRun:
                 readout=self.protocol.readout,
                 record=tuple(record.get(name, ()) for name in self.network.shapes),
                 has_events=has_events,
+                has_sequences=has_sequences,
                 counts_all=counts_all,
             )
 
@@ -101,6 +104,10 @@ class NetworkRun:
         return merged
 
     def _inputs(self, items: np.ndarray) -> np.ndarray:
+        if isinstance(self.data, SequenceDataset):
+            values = self.data.values(items)
+            steps = self.network.as_batch(values.reshape(-1, *self.data.shape))
+            return steps.reshape(len(items), -1, *self.network.input_shape)
         if isinstance(self.data, Dataset):
             return self.network.as_batch(self.data.values(items))
         spikes = [np.array(self.data.spikes(item, self.protocol.dt)) for item in items]

@@ -11,6 +11,8 @@ from evolbrian.conversion.calibration import as_dataset, spread_over
 from evolbrian.conversion.normalisation import DEFAULT_METHOD, METHODS, with_ceiling
 from evolbrian.conversion.pytorch import needs_input_shape
 from evolbrian.datasets import Dataset, EventDataset, load_dataset
+from evolbrian.datasets.encodings import encoding_from_json
+from evolbrian.datasets.sequences import SequenceDataset
 from evolbrian.errors import DataError, SettingError, check_choice
 from evolbrian.networks import INPUT, Network
 from evolbrian.simulation.encoders import check_range
@@ -30,11 +32,21 @@ def open_pair(source: Any, data: Any, **options: Any) -> tuple[Network, Data]:
         "normalisation",
     }:
         network = load_network(network, std=1 / 255)
-    # For a network that was trained on spikes, an axis more than its input has is time.
-    model = network.output.neuron if network.metadata.get("spiking") else None
-    if model and isinstance(items, Dataset) and _has_time_axis(items.shape, network):
-        items = EventDataset.from_raster(items.x, items.y, model.dt, items.name)
-    return network, items
+    return network, as_input_of(network, items)
+
+
+def as_input_of(network: Network, data: Data) -> Data:
+    """For a network that was trained on spikes, an axis more than its input has is time."""
+    if not network.metadata.get("spiking") or isinstance(data, SequenceDataset):
+        return data
+    if "encoding" in network.metadata:
+        return encoding_from_json(network.metadata["encoding"]).encode(data)
+    if isinstance(data, EventDataset) or not _has_time_axis(data.shape, network):
+        return data
+    if "trained_with" in network.metadata:
+        return SequenceDataset(data.x, data.y, data.name, data.classes)
+    dt = getattr(network.output.neuron, "dt", None)
+    return EventDataset.from_raster(data.x, data.y, dt, data.name)
 
 
 def _has_time_axis(shape: tuple[int, ...], network: Network) -> bool:

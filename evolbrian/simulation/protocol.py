@@ -8,12 +8,12 @@ from brian2 import Hz, ms, second
 
 from evolbrian.conversion.nir.neurons import SILENT, nir_kind, with_reset
 from evolbrian.engine.job import count_steps
-from evolbrian.errors import SettingError, check_choice
+from evolbrian.errors import DataError, SettingError, check_choice
 from evolbrian.networks import Network
 from evolbrian.neurons import Neuron, find_neuron
 from evolbrian.neurons.group import check_time_step
 from evolbrian.neurons.quantities import positive_setting
-from evolbrian.simulation.encoders import EVENTS, INPUTS
+from evolbrian.simulation.encoders import EVENTS, INPUTS, SEQUENCE
 from evolbrian.simulation.network_job import READOUTS
 from evolbrian.simulation.stimuli import check_rate
 from evolbrian.synapses.layer import choose_neurons
@@ -76,11 +76,14 @@ def choose_protocol(
     readout: str | None = None,
     is_normalised: bool = False,
     event_steps: Callable[[float], int] | None = None,
+    sequence_steps: int | None = None,
 ) -> Protocol:
     """The paper's protocol for its networks or when a model is named; else what converts best.
 
-    `event_steps` is given for recordings: the steps that they take at a time step.
+    `event_steps` is given for recordings: the steps that they take at a time step. A network
+    from `train` has as its defaults the settings that it was trained with.
     """
+    trained = network.metadata.get("trained_with", {})
     is_paper = follows_paper(network, neuron, rule)
     defaults = PAPER if is_paper else LOSSLESS
     default = find_neuron(defaults["neuron"], rule=rule, reset=reset or defaults["reset"])
@@ -90,23 +93,36 @@ def choose_protocol(
     neurons = choose_neurons(network, neuron, default, rule=rule, reset=reset)
     if is_spike_trained := bool(network.metadata.get("spiking")):
         neurons = _keeping_trained(neurons, neuron, rule, reset)
-    if dt is None:
+    if dt is None and trained:
+        dt = trained["dt_ms"] * ms
+    elif dt is None:
         dt = min(model.dt or 1 * ms for model in neurons.values())
     step = positive_setting("dt", dt, second)
     for model in neurons.values():
         check_time_step(model, step)
-    if duration is None:
-        duration = event_steps(step) * step * second if event_steps else defaults["duration"]
+    if duration is None and "duration_ms" in trained:
+        duration = trained["duration_ms"] * ms
+    elif duration is None:
+        own_steps = event_steps(step) if event_steps else sequence_steps
+        duration = own_steps * step * second if own_steps else defaults["duration"]
     steps = count_steps("duration", duration, step)
-    if rate is None and is_spike_trained:
+    if rate is None and trained:
+        rate = trained["rate_hz"] * Hz
+    elif rate is None and is_spike_trained:
         rate = Hz / max(step, float(getattr(network.output.neuron, "dt", None) or 0))
     elif rate is None:  # an analog network for events takes their counts
         rate = Hz / (steps * step) if event_steps else defaults["rate"]
     frequency = positive_setting("rate", rate, Hz)
     check_rate(frequency, step)
-    if event_steps and input not in (None, EVENTS):
-        raise SettingError(f"Recordings drive the network with their own events, not as {input!r}.")
-    kind = EVENTS if event_steps else check_choice("input", input or defaults["input"], INPUTS)
+    own = EVENTS if event_steps else SEQUENCE if sequence_steps else None
+    if own and input not in (None, own):
+        raise SettingError(f"The data drives the network with its own {own}, not as {input!r}.")
+    if not own and not input and trained.get("input") in (EVENTS, SEQUENCE):
+        raise DataError(
+            f"The network takes items with a time axis, as (steps, *{network.input_shape})."
+        )
+    kind = own or check_choice("input", input or trained.get("input", defaults["input"]), INPUTS)
+    readout = readout or trained.get("readout")
     output = neurons[network.output.name]
     return Protocol(neurons, kind, frequency, step, steps, _choose_readout(readout, output))
 

@@ -18,8 +18,10 @@ from brian2 import (
 from evolbrian.errors import ModelError, SettingError, check_choice, check_integer, unknown_name
 from evolbrian.networks import INPUT, Network
 from evolbrian.neurons import Evol
+from evolbrian.neurons.coupling import couple
 from evolbrian.neurons.group import assign_values, shareable
 from evolbrian.neurons.quantities import positive_setting
+from evolbrian.synapses.cluster_means import cluster_means
 from evolbrian.synapses.layer import SLOT, LayerPlan, Turn, choose_neurons, plan_layers
 from evolbrian.synapses.projection import Projection, weights_name
 from evolbrian.synapses.stock import check_synapse_count, prepare_for_standalone, stock_synapses
@@ -144,20 +146,26 @@ def build(
             name=f"{layers.name}_{number}",
         )
         assign_values(model, group)
-        if (bias := network.bias(layer)) is not None:
-            group.variables["input_bias"].set_value(plan.biases(bias, batch))
-            group.variables["bias_rate"].set_value(bias_rate)
+        for target, inlet in plan.inlets.items():
+            if (bias := network.bias(layer, target)) is not None:
+                group.variables[inlet.bias].set_value(plan.biases(target, bias, batch))
+                group.variables["bias_rate"].set_value(bias_rate)
+        if is_stock:
+            couple(model, group, batch)
+        else:
+            group.contained_objects.extend(cluster_means(group, model, batch))
 
     groups = {INPUT: layers.source, **layers.groups}
     for number, (plan, layer) in enumerate(zip(plans, network.layers, strict=True)):
         for index, (wiring, connection) in enumerate(
             zip(plan.wirings, layer.connections, strict=True)
         ):
-            ends = (groups[wiring.source], groups[plan.name], plan.variable, wiring, index)
+            variable = plan.inlets[wiring.target].variable
+            ends = (groups[wiring.source], groups[plan.name], variable, wiring, index)
             turn = schedule(plans, number, wiring.source, first_order)
             if is_stock:
                 options = {**turn, **(synapse_options or {})}
-                made = stock_synapses(*ends, connection, plan.scale, **options)
+                made = stock_synapses(*ends, connection, plan.scale(wiring.target), **options)
             else:
                 made = Projection(*ends, **turn)
                 weights = groups[plan.name].variables[weights_name(index)]

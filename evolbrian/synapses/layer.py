@@ -1,5 +1,6 @@
 """One layer of a network as a `NeuronGroup` that is updated within the step of its input."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
@@ -12,16 +13,15 @@ from brian2 import Hz, NeuronGroup, Quantity
 from evolbrian.errors import ModelError, unknown_name
 from evolbrian.networks import INPUT, Connection, Layer, Network
 from evolbrian.networks.windows import Shape
-from evolbrian.neurons import BifurcationNeuron, Neuron, find_neuron
-from evolbrian.neurons.driving import driven, extended
+from evolbrian.neurons import Neuron, find_neuron
 from evolbrian.neurons.group import declare_group
 from evolbrian.neurons.quantities import unit_name
+from evolbrian.synapses.inlets import Inlet, Target, with_inlets
 from evolbrian.synapses.wiring import Wiring, to_neurons
 
 # Brian2's default schedule would delay a spike by one step a layer. Instead, each layer takes
 # its turn after the sources have fired and before the resets, where monitors expect it.
 SLOT = "after_thresholds"
-_INBOX = "synaptic_input"
 
 
 class Turn(IntEnum):
@@ -44,18 +44,31 @@ class LayerPlan:
     name: str
     shape: Shape
     neuron: Neuron
-    variable: str  # what synapses add to
-    scale: float  # what a weight of 1 adds, in SI units
-    delivery: str  # code that moves the inbox to the model, if the model does not read it
+    inlets: Mapping[Target, Inlet]
     wirings: tuple[Wiring, ...]
-    has_bias: bool
 
-    def declare(self, trials: int, order: int, **options: Any) -> NeuronGroup:
-        """The group for `trials` copies of the layer, with no value assigned yet."""
+    @property
+    def per_neuron_parameters(self) -> set[str]:
+        """The parameters that synapses or clusters write to."""
+        inboxes = {inlet.variable for inlet in self.inlets.values() if inlet.is_inbox}
+        return inboxes | self.neuron.cluster_means.keys()
+
+    def scale(self, target: Target) -> float:
+        """What a weight of 1 adds, in SI units."""
+        scale = self.neuron.input_scale
+        return float(scale) if scale is not None and self.inlets[target].is_scaled else 1.0
+
+    def declare(
+        self, trials: int, order: int, *, analog_rows: int | None = None, **options: Any
+    ) -> NeuronGroup:
+        """The group for `trials` copies of the layer, with no value assigned yet.
+
+        With `analog_rows`, analog input changes over time, and its arrays hold so many steps.
+        """
         group = declare_group(
             self.neuron,
             trials * int(np.prod(self.shape)),
-            shared=options.pop("shared", self.neuron.single_valued) - {_INBOX},
+            shared=options.pop("shared", self.neuron.single_valued) - self.per_neuron_parameters,
             **options,
         )
         turns = [
@@ -63,19 +76,24 @@ class LayerPlan:
             (group.state_updater, Turn.UPDATE),
             (group.thresholder["spike"], Turn.THRESHOLD),
         ]
-        code = {}
-        if self.has_bias:
-            dimensions = group.variables[self.variable].dim
-            group.variables.add_array("input_bias", size=len(group), dimensions=dimensions)
+        code: dict[Turn, str] = defaultdict(str)
+        for inlet in self.inlets.values():
+            dimensions = group.variables[inlet.variable].dim
+            if inlet.bias:
+                layout: dict[str, Any] = {"size": len(group)}
+                if inlet.is_analog and analog_rows:
+                    layout = {"size": len(group) * analog_rows, "index": "_row_idx"}
+                group.variables.add_array(inlet.bias, dimensions=dimensions, **layout)
+                code[Turn.BIAS] += f"{inlet.variable} += {inlet.bias}*(bias_rate*dt)\n"
+            if inlet.delivery:
+                code[Turn.DELIVER] += f"{inlet.delivery}\n"
+            if inlet.is_inbox:
+                code[Turn.CLEAR] += f"{inlet.variable} = 0*{unit_name(dimensions)}\n"
+        if Turn.BIAS in code:
             group.variables.add_array("bias_rate", size=1, dimensions=Hz.dim, scalar=True)
-            code[Turn.BIAS] = f"{self.variable} += input_bias*(bias_rate*dt)"
-        if self.variable == _INBOX:
-            code[Turn.DELIVER] = self.delivery
-            code[Turn.CLEAR] = f"{_INBOX} = 0*{unit_name(self.neuron.dimensions(_INBOX))}"
-        for turn, statement in code.items():
-            if statement:
-                name = f"{group.name}_{turn.name.lower()}"
-                turns.append((group.run_regularly(statement, name=name), turn))
+        for turn, statements in code.items():
+            name = f"{group.name}_{turn.name.lower()}"
+            turns.append((group.run_regularly(statements, name=name), turn))
         for runner, turn in turns:
             if runner is not None:
                 runner.when, runner.order = SLOT, order + turn
@@ -92,11 +110,11 @@ class LayerPlan:
         return self.neuron.with_parameters(**arrays)
 
     def weights(self, wiring: Wiring, connection: Connection, dtype: Any) -> np.ndarray:
-        packed = wiring.pack(connection, dtype)
-        return packed if self.scale == 1 else packed * self.scale
+        packed, scale = wiring.pack(connection, dtype), self.scale(wiring.target)
+        return packed if scale == 1 else packed * scale
 
-    def biases(self, bias: np.ndarray, trials: int) -> np.ndarray:
-        return np.tile(to_neurons(bias, self.shape), trials) * self.scale
+    def biases(self, target: Target, bias: np.ndarray, trials: int) -> np.ndarray:
+        return np.tile(to_neurons(bias, self.shape), trials) * self.scale(target)
 
     def per_neuron(self, name: str, value: Any) -> Any:
         """One value a neuron, from an array of the layer's shape or one value a channel."""
@@ -115,44 +133,19 @@ def plan_layers(
     network: Network, neurons: Mapping[str, Neuron], *, analog_input: bool = False
 ) -> list[LayerPlan]:
     """With `analog_input`, what a layer gets from the input becomes part of its bias."""
-    adapt = cache(_ready_for_synapses)
     plans = []
     for layer in network.layers:
         wirings = [Wiring.of(network, layer, connection) for connection in layer.connections]
-        spiking = tuple(item for item in wirings if not (analog_input and item.source == INPUT))
-        has_bias = network.bias(layer) is not None or len(spiking) < len(wirings)
-        shape = network.shapes[layer.name]
-        plans.append(LayerPlan(layer.name, shape, *adapt(neurons[layer.name]), spiking, has_bias))
+        analog = [item for item in wirings if analog_input and item.source == INPUT]
+        neuron, inlets = with_inlets(neurons[layer.name], [item.target for item in wirings])
+        for target, inlet in inlets.items():
+            if any(item.target == target for item in analog):
+                inlets[target] = inlet._replace(is_analog=True)
+            elif network.bias(layer, target) is None:
+                inlets[target] = inlet._replace(bias="")
+        spiking = tuple(item for item in wirings if item not in analog)
+        plans.append(LayerPlan(layer.name, network.shapes[layer.name], neuron, inlets, spiking))
     return plans
-
-
-def _ready_for_synapses(neuron: Neuron) -> tuple[Neuron, str, float, str]:
-    if neuron.threshold is None:
-        raise ModelError(f"{neuron.name} has no threshold, so it cannot pass on spikes.")
-    if neuron.name == BifurcationNeuron.__name__:  # by name, which a saved network keeps too
-        raise ModelError(
-            "The layers of a network do not couple the clusters of BifurcationNeuron. "
-            "Use its `group` method and your own Synapses."
-        )
-    if neuron.input is None:
-        raise ModelError(
-            f"{neuron.name} has no I_syn, I or v: say with `input` what synapses add to."
-        )
-    unit = unit_name(neuron.dimensions(neuron.input))
-    if neuron.input_scale is None and unit != "1":
-        raise ModelError(
-            f"{neuron.input} of {neuron.name} is in {unit}, but weights have no unit: "
-            "say with `input_scale` what a weight of 1 adds to it."
-        )
-    scale = 1.0 if neuron.input_scale is None else float(neuron.input_scale)
-    is_state = neuron.input in neuron.states
-    if is_state and "unless refractory" not in neuron.equations[neuron.input].flags:
-        return neuron, neuron.input, scale, ""
-    with_inbox = extended(neuron, f"{_INBOX} : {unit}", {_INBOX: 0})
-    if is_state:  # Brian2 then drops what arrives during the refractory period
-        return with_inbox, _INBOX, scale, f"{neuron.input} += {_INBOX}"
-    # A one-step pulse of the charge that 1 ms of this current would bring.
-    return driven(with_inbox, neuron.input, f"{_INBOX}*(ms/dt)"), _INBOX, scale, ""
 
 
 def choose_neurons(

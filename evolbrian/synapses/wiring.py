@@ -23,14 +23,14 @@ def neuron_numbers(shape: Shape, channels_last: bool) -> np.ndarray:
     return to_shape(np.arange(math.prod(shape)), shape, channels_last)
 
 
-def to_shape(values: np.ndarray, shape: Shape, channels_last: bool = True) -> np.ndarray:
-    """View a last axis of neurons as (channels, rows, columns)."""
+def to_shape(values: Any, shape: Shape, channels_last: bool = True) -> Any:
+    """View a last axis of neurons as (channels, rows, columns), in NumPy or JAX."""
     if channels_last and len(shape) == 3:
         return np.moveaxis(values.reshape(*values.shape[:-1], *shape[1:], shape[0]), -1, -3)
     return values.reshape(*values.shape[:-1], *shape)
 
 
-def to_neurons(values: np.ndarray, shape: Shape, channels_last: bool = True) -> np.ndarray:
+def to_neurons(values: Any, shape: Shape, channels_last: bool = True) -> Any:
     """The inverse of `to_shape`."""
     leading = values.shape[: values.ndim - len(shape)]
     if channels_last and len(shape) == 3:
@@ -46,13 +46,14 @@ class Wiring:
     source: str
     source_shape: Shape
     target_shape: Shape
+    target: str | None = None
     window: Window = _NO_WINDOW
     groups: int = 1
 
     @classmethod
     def of(cls, network: Network, layer: Layer, connection: Any) -> "Wiring":
         source = str(connection.source)
-        ends = (source, network.shapes[source], network.shapes[layer.name])
+        ends = (source, network.shapes[source], network.shapes[layer.name], connection.target)
         if isinstance(connection, Dense):
             return cls("dense", *ends)
         if isinstance(connection, Conv):

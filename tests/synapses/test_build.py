@@ -189,8 +189,8 @@ def test_mistakes_are_named():
         eb.build(network, source=brian2.PoissonGroup(11, 1 * Hz))
     with pytest.raises(ModelError, match="Did you mean 'dense"):
         eb.build(network, {"dense9": eb.IF()})
-    with pytest.raises(ModelError, match="do not couple the clusters"):
-        eb.build(network, "bsnn")
+    with pytest.raises(ModelError, match="target variable of Evol 'gate_syn'"):
+        eb.build(eb.Network(2, [eb.Dense(np.eye(2), target="gate_syn")]))
     with pytest.raises(ModelError, match="input_scale"):
         eb.build(network, eb.Neuron("dv/dt = -v/ms : volt", "v > 1*mV", "v = 0*mV"))
     with pytest.raises(SettingError, match='synapses="shared"'):

@@ -1,0 +1,60 @@
+"""How the connections of a layer reach the variables of its model."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from evolbrian.errors import ModelError, unknown_name
+from evolbrian.neurons import Neuron
+from evolbrian.neurons.driving import driven, extended
+from evolbrian.neurons.quantities import unit_name
+
+type Target = str | None  # a variable of the model; None is its `input`
+
+
+class Inlet(NamedTuple):
+    variable: str  # what synapses add to
+    is_inbox: bool  # it is emptied after each step, and is not a variable of the model's own
+    delivery: str  # code that moves the inbox to the model, if the model does not read it
+    is_scaled: bool  # a weight of 1 adds the model's `input_scale`
+    bias: str  # the array of its bias, if it has one
+    is_analog: bool = False  # the bias also holds what the input sends
+
+
+def with_inlets(neuron: Neuron, targets: Sequence[Target]) -> tuple[Neuron, dict[Target, Inlet]]:
+    """The model, made ready for synapses onto each of the targets."""
+    if neuron.threshold is None:
+        raise ModelError(f"{neuron.name} has no threshold, so it cannot pass on spikes.")
+    inlets = {}
+    # The input comes last, because a target that names it moves it to another name.
+    for number, target in enumerate(sorted(set(targets), key=lambda name: (name is None, name))):
+        suffix = "" if target is None else f"_{number}"
+        neuron, inlets[target] = _with_inlet(neuron, target, suffix)
+    return neuron, inlets
+
+
+@lru_cache(16)  # the layers of a network mostly share one model
+def _with_inlet(neuron: Neuron, target: Target, suffix: str) -> tuple[Neuron, Inlet]:
+    name, known = target or neuron.input, [*neuron.states, *neuron.parameters]
+    if name is None:
+        raise ModelError(
+            f"{neuron.name} has no I_syn, I or v: say with `input` what synapses add to."
+        )
+    if name not in known:
+        raise ModelError(unknown_name(f"target variable of {neuron.name}", name, known))
+    unit, scale = unit_name(neuron.dimensions(name)), neuron.input_scale
+    if unit != "1" and (scale is None or unit_name(scale.dim) != unit):
+        raise ModelError(
+            f"{name} of {neuron.name} is in {unit}, but weights have no unit: "
+            "say with `input_scale` what a weight of 1 adds to it."
+        )
+    is_scaled, bias = unit != "1" or name == neuron.input, f"input_bias{suffix}"
+    is_state = name in neuron.states
+    if is_state and "unless refractory" not in neuron.equations[name].flags:
+        return neuron, Inlet(name, False, "", is_scaled, bias)
+    inbox = f"synaptic_input{suffix}"
+    with_inbox = extended(neuron, f"{inbox} : {unit}", {inbox: 0})
+    if is_state:  # Brian2 then drops what arrives during the refractory period
+        return with_inbox, Inlet(inbox, True, f"{name} += {inbox}", is_scaled, bias)
+    # A one-step pulse of the charge that 1 ms of this current would bring.
+    return driven(with_inbox, name, f"{inbox}*(ms/dt)"), Inlet(inbox, True, "", is_scaled, bias)
