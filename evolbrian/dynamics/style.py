@@ -63,8 +63,9 @@ def save_figure(figure: "Figure", path: PathLike) -> None:
     kind = Path(path).suffix.lower().lstrip(".")
     if kind not in _FORMATS:
         raise SettingError(f"The name of a figure must end with .{', .'.join(_FORMATS)}: {path}")
+    undated = {"CreationDate": None} if kind == "pdf" else None  # so that a rerun's file is equal
     with replacing(path) as scratch:
-        figure.savefig(scratch, format=kind, dpi=150)
+        figure.savefig(scratch, format=kind, dpi=150, metadata=undated)
 
 
 def say_empty(ax: "Axes", text: str) -> None:
