@@ -42,7 +42,7 @@ def convert(
     from evolbrian.simulation.preparation import choose_method, open_pair
     from evolbrian.simulation.report import MAX_TRIALS
 
-    target = _checked_target(model, target, out, neuron)
+    target = _checked_target([model, data, options["calibration"]], target, out, neuron)
     if plot is not None and data is None:
         raise click.UsageError("--plot needs --data.")
     network, items = open_network(model, options), None
@@ -73,7 +73,7 @@ def convert(
 
 
 def _checked_target(
-    model: str, target: Path | None, out: Path | None, neuron: str | None
+    inputs: list[str | None], target: Path | None, out: Path | None, neuron: str | None
 ) -> Path | None:
     if target and out:
         raise click.UsageError("Give TARGET or --out, not both.")
@@ -81,8 +81,8 @@ def _checked_target(
     suffix = path and path.suffix.lower()
     if path and suffix not in (".npz", ".nir"):
         raise click.UsageError(f"{path} must end in .npz or .nir.")
-    if path and path.resolve() == Path(model).resolve():
-        raise click.UsageError(f"Saving as {path} would overwrite the model.")
+    if path and path.resolve() in (Path(name).resolve() for name in inputs if name):
+        raise click.UsageError(f"Saving as {path} would overwrite the model or its data.")
     if neuron and suffix != ".nir":
         raise click.UsageError("--neuron goes with a .nir target. `classify` takes any neuron.")
     return path

@@ -63,12 +63,7 @@ def open_network(model: str, options: dict[str, Any]) -> "Network":
 
 
 def save_plot(report: "LayerReport", path: Path | None) -> None:
-    from evolbrian.storage import replacing
+    from evolbrian.dynamics.style import save_figure
 
-    if path is None:
-        return
-    figure, kind = report.plot(), path.suffix[1:].lower() or "png"
-    if kind not in figure.canvas.get_supported_filetypes():
-        raise click.BadParameter(f"{path} is no .png, .pdf or .svg file.", param_hint="--plot")
-    with replacing(path) as scratch:
-        figure.savefig(scratch, format=kind, dpi=150)
+    if path is not None:
+        save_figure(report.plot(), path)

@@ -10,6 +10,7 @@ import numpy as np
 
 from evolbrian.datasets import Dataset, EventDataset, load_dataset
 from evolbrian.networks import Network
+from evolbrian.storage import user_path
 
 MAX_ITEMS, MIN_ITEMS = 1000, 32
 _OPERATIONS = 4e10  # multiply-adds: about two seconds of one core
@@ -18,8 +19,8 @@ _OPERATIONS = 4e10  # multiply-adds: about two seconds of one core
 def as_dataset(data: Any) -> Dataset | EventDataset:
     """Bare items need no labels, and of a set with two splits it is the one for training."""
     if hasattr(data, "__array__"):
-        return Dataset(np.asarray(data), np.zeros(len(data)))
-    is_file = isinstance(data, str | os.PathLike) and os.path.isfile(data)
+        return Dataset(data, np.zeros(len(data)))
+    is_file = isinstance(data, str | os.PathLike) and user_path(data).is_file()
     return load_dataset(data, None if is_file and Path(data).suffix != ".npz" else "train")
 
 

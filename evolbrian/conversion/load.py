@@ -4,7 +4,6 @@ import inspect
 import os
 from collections.abc import Callable, Mapping
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from evolbrian.conversion.weights import read_safetensors
 from evolbrian.errors import DataError, SettingError, check_integer, unknown_name
 from evolbrian.networks import Network
 from evolbrian.networks.files import BUNDLED, is_saved_network, read_network
-from evolbrian.storage import read_arrays
+from evolbrian.storage import read_arrays, user_path
 
 _FROM_TORCH = "Load it in PyTorch and pass the module, or export it with torch.onnx.export."
 _FROM_KERAS = "Export it to ONNX, with model.export(path, format='onnx') or tf2onnx."
@@ -89,7 +88,7 @@ def _reader(source: Any) -> tuple[str, str | None, Callable[..., Network]]:
     if not isinstance(source, str | os.PathLike):
         advice = _FROM_KERAS if hasattr(source, "get_weights") else "See help(load_network)."
         raise DataError(f"Cannot read a {type(source).__name__} as a network. {advice}")
-    path = BUNDLED.get(str(source), Path(source).expanduser())
+    path = BUNDLED.get(str(source), user_path(source))
     if not path.is_file():
         raise DataError(f"No such file. {unknown_name('network', str(source), BUNDLED)}")
     suffix = path.suffix.lower()

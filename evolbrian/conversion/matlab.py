@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from evolbrian.errors import DataError, ModelError
+from evolbrian.isolated import open_mat
 from evolbrian.networks import AveragePool, Connection, Conv, Dense, Network
 
 _RELU = re.compile(r"@\((\w+)\)max\((0,\1|\1,0)\)$|^relu$")
@@ -15,17 +16,9 @@ _OUTPUTS = {"sigm": "sigmoid", "softmax": "softmax", "relu": "relu", "linear": "
 
 def read_mat(path: Path, output: str | None = None) -> Network:
     """`output` names the variable, if the file has several networks."""
-    from scipy.io import loadmat
-
-    try:
-        variables = loadmat(path, struct_as_record=False)
-    except NotImplementedError:
-        raise DataError(f"{path} has MATLAB's 7.3 format. Save it again with -v7.") from None
-    except Exception as error:  # SciPy raises many kinds for a damaged file
-        raise DataError(f"Cannot read {path} as a MATLAB file: {error}") from None
     found = {
         name: value.item()
-        for name, value in variables.items()
+        for name, value in open_mat(path).items()
         if isinstance(value, np.ndarray) and value.size == 1 and output in (None, name)
         if any(hasattr(value.item(), field) for field in ("ffW", "W"))
     }

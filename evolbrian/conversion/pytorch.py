@@ -32,6 +32,8 @@ def read_module(
     shape = input_shape or _first_dense_inputs(module)
     if shape is None:
         raise ModelError("The module needs `input_shape`, such as (1, 28, 28).")
+    if len(shape) == 4 and shape[0] == 1:  # the shape of an example batch of images
+        shape = shape[1:]
     # Two items show whether the module keeps them apart.
     items = np.random.default_rng(0).random((2, *shape), np.float32)
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):

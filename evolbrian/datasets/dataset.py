@@ -22,7 +22,7 @@ class Dataset:
     classes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        x, y = np.asarray(self.x), np.asarray(self.y)
+        x, y = as_array("x", self.x), as_array("y", self.y)
         if x.dtype.kind not in "fiub" or x.ndim < 2 or not x.size:
             raise DataError(f"x must be numbers of shape (items, ...), not {x.dtype} {x.shape}.")
         if x.dtype.kind == "f" and not np.isfinite([x.min(), x.max()]).all():
@@ -48,6 +48,15 @@ class Dataset:
 
     def __repr__(self) -> str:
         return f"Dataset({self.name!r}, {len(self)} items of shape {self.shape})"
+
+
+def as_array(name: str, value: Any) -> np.ndarray:
+    if hasattr(value, "detach"):  # a PyTorch tensor, perhaps on a GPU or with a gradient
+        value = value.detach().cpu()
+    try:
+        return np.asarray(value)
+    except (TypeError, ValueError):
+        raise DataError(f"{name} must be an array whose items all have one shape.") from None
 
 
 def class_indices(y: np.ndarray, items: int) -> np.ndarray:

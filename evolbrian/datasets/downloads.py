@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from evolbrian.cache import cache_folder
 from evolbrian.errors import DataError
-from evolbrian.storage import MAX_BYTES
+from evolbrian.storage import check_unpacked_size
 
 MIRROR_VARIABLE = "EVOLBRIAN_DATA_MIRROR"
 _TIMEOUT_SECONDS = 15
@@ -95,8 +95,8 @@ def fetch(family: str, split: str) -> list[Path]:
     except OSError as error:  # the errors of `requests` are among these
         files = "".join(f"\n  {remote.file} from {remote.url}" for remote in remotes)
         raise DataError(
-            f"Cannot download {family} ({type(error).__name__}). Give the path of a copy, "
-            f"or put these in {folder}:{files}"
+            f"Cannot download {family} ({error.strerror or type(error).__name__}). "
+            f"Give the path of a copy, or put these in {folder}:{files}"
         ) from None
     return [folder / remote.file for remote in remotes]
 
@@ -128,10 +128,7 @@ def unpack(archive: Path, pattern: str, target: Path, depth: int = 1) -> None:
             ]
             if target.exists() or not members:
                 return
-            if sum(item.file_size for item in members) > MAX_BYTES:
-                raise DataError(
-                    f"{archive} unpacks to more than the limit of {MAX_BYTES >> 30} GB."
-                )
+            check_unpacked_size(archive, sum(item.file_size for item in members))
             partial = target.with_name(f".{target.name}.partial")
             shutil.rmtree(partial, ignore_errors=True)
             # Where UCR has a second copy of a set with its gaps filled, that one comes last.
@@ -141,5 +138,7 @@ def unpack(archive: Path, pattern: str, target: Path, depth: int = 1) -> None:
                 with packed.open(item) as source, path.open("wb") as copy:
                     shutil.copyfileobj(source, copy)
             partial.rename(target)
-    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+    except OSError as error:
+        raise DataError(f"Cannot unpack {archive} into {target}: {error.strerror}.") from None
+    except (EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise DataError(f"Cannot unpack {archive}: {error}. Delete it to fetch it again.") from None

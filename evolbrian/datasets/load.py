@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from evolbrian.datasets.idx import idx_split, is_idx, read_idx_set
 from evolbrian.datasets.nmnist import class_folders, read_nmnist
 from evolbrian.datasets.ucr import TABLE_SUFFIXES, read_ucr_set, table_split
 from evolbrian.errors import DataError, check_choice, unknown_name
-from evolbrian.storage import read_arrays
+from evolbrian.storage import read_arrays, user_path
 
 SPLITS = ("test", "train")
 _FASHION_TEST = Path(__file__).parent / "bundled" / "fashion-mnist-test.npz"
@@ -30,17 +31,24 @@ def load_dataset(source: Any, split: str | None = None) -> Dataset | EventDatase
     Args:
         source: "mnist", "fashion-mnist", "emnist-balanced" and its kin, "n-mnist" or "ucr/NAME",
             which are downloaded once; a folder of IDX files, of a UCR set or of N-MNIST; one
-            IDX file or table; or an .npz file with `x` and `y`.
+            IDX file or table; an .npz file with `x` and `y`; or a PyTorch data set or loader.
         split: "test" or "train". By default "test", or the one that a file's name states.
+
+    Example:
+        >>> load_dataset("fashion-mnist")
+        Dataset('fashion-mnist', 10000 items of shape (28, 28))
     """
     split = split and check_choice("split", split, SPLITS)
     if isinstance(source, Dataset | EventDataset):
         return source
     if isinstance(source, tuple | list) and len(source) == 2:
         return Dataset(*source)
+    torch_data = sys.modules.get("torch.utils.data")  # whoever holds one has imported PyTorch
+    if torch_data and isinstance(source, torch_data.Dataset | torch_data.DataLoader):
+        return _from_torch(source, torch_data)
     if not isinstance(source, str | os.PathLike):
-        raise DataError("Give data as a name, a path or an (x, y) pair.")
-    path, text = Path(source).expanduser(), source if isinstance(source, str) else ""
+        raise DataError("Give data as a name, a path, an (x, y) pair or a PyTorch data set.")
+    path, text = user_path(source), source if isinstance(source, str) else ""
     name = text.lower().replace("_", "-")
     name = _ALIASES.get(name, name)
     if path.is_file():
@@ -55,6 +63,18 @@ def load_dataset(source: Any, split: str | None = None) -> Dataset | EventDatase
     if path.is_dir():
         raise DataError(f"{path} holds no IDX files, UCR tables or N-MNIST class folders.")
     raise DataError(f"No such file. {unknown_name('data set', str(source), NAMES)}")
+
+
+def _from_torch(source: Any, torch_data: Any) -> Dataset:
+    is_loader = isinstance(source, torch_data.DataLoader)
+    # A generator of its own leaves PyTorch's global random state alone.
+    options = {"batch_size": 256, "generator": sys.modules["torch"].Generator()}
+    try:
+        batches = source if is_loader else torch_data.DataLoader(source, **options)
+        x, y = (np.concatenate(column) for column in zip(*batches, strict=True))
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise DataError(f"A PyTorch data set must give (tensor, label) pairs: {error}") from None
+    return Dataset(x, y, type(source.dataset if is_loader else source).__name__)
 
 
 def _from_file(path: Path, split: str | None) -> Dataset:

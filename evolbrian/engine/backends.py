@@ -1,11 +1,13 @@
 """Choose a backend, and open a plan on it."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 
-from evolbrian.engine.builds import ensure_build, find_build
+from evolbrian.engine.builds import build_key, builds_folder, ensure_build, find_build
 from evolbrian.engine.compiled_program import CompiledProgram
 from evolbrian.engine.cuda import cuda_toolchain
 from evolbrian.engine.gpu import Gpu, find_gpu
@@ -19,6 +21,9 @@ BACKENDS = ("auto", "numpy", "cpp", "cuda")
 _TOOLCHAINS = {"cpp": cpp_toolchain, "cuda": cuda_toolchain}
 _BUILD_SECONDS = {"cpp": 3.0, "cuda": 25.0}
 _WORTH_LOOKING_FOR_A_GPU = 3.0  # seconds; finding one and starting it take about that long
+# A loop of small calls tends to go on. Its time on NumPy counts twice toward the cost of a build,
+# so no loop takes much longer than it would have on the better backend.
+_seconds_on_numpy: defaultdict[tuple[Path, str], float] = defaultdict(float)
 
 
 def choose_backend(
@@ -37,10 +42,15 @@ def choose_backend(
         return "cpp", ""
 
     def finish(name: str) -> float:
-        toolchain = _TOOLCHAINS[name]()
-        is_built = find_build(plan_for(name), toolchain)
-        cores = available_cores() if name == "cpp" else 1
-        return seconds(name) / cores + (0 if is_built else _BUILD_SECONDS[name])
+        plan, toolchain = plan_for(name), _TOOLCHAINS[name]()
+        run = seconds(name) / (available_cores() if name == "cpp" else 1)
+        if find_build(plan, toolchain):
+            return run
+        key = builds_folder(), build_key(plan, toolchain)
+        build = max(0, _BUILD_SECONDS[name] - 2 * _seconds_on_numpy[key])
+        if name == "cpp":  # if this call builds instead, the sum is not read again
+            _seconds_on_numpy[key] += finishes["numpy"]
+        return run + build
 
     finishes = {"numpy": seconds("numpy")}
     note = "Running on NumPy, because compiling would take longer than the run."

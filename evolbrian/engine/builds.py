@@ -25,6 +25,7 @@ from evolbrian.engine.toolchains import Toolchain
 from evolbrian.errors import BackendError
 
 MAX_CACHE_BYTES = 512 * 2**20
+_ROOM_FOR_A_BUILD = 16 * 2**20
 _ABANDONED_AFTER_SECONDS = 24 * 3600
 
 
@@ -33,7 +34,7 @@ def builds_folder() -> Path:
 
 
 def find_build(plan: Plan, toolchain: Toolchain) -> Path | None:
-    key = _key(plan, toolchain)
+    key = build_key(plan, toolchain)
     for folder in (builds_folder(), *_scratch_folders):
         for entry in folder.glob(f"{key}-*.program"):
             with suppress(OSError):
@@ -50,8 +51,9 @@ def ensure_build(plan: Plan, toolchain: Toolchain) -> Path:
     """The plan's executable; it is compiled unless the cache has it."""
     if found := find_build(plan, toolchain):
         return found
-    key, folder = _key(plan, toolchain), _writable_folder()
+    key, folder = build_key(plan, toolchain), builds_folder()
     try:
+        folder = _writable_folder()
         with FileLock(folder / f"{key}.lock"):
             if found := find_build(plan, toolchain):  # another process got there first
                 return found
@@ -75,7 +77,7 @@ def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:24]
 
 
-def _key(plan: Plan, toolchain: Toolchain) -> str:
+def build_key(plan: Plan, toolchain: Toolchain) -> str:
     shape = (type(plan), plan.dt, plan.dtype, plan.batch, plan.window, plan.structure())
     return _digest(repr((shape, toolchain, brian2.__version__, source_digest())).encode())
 
@@ -97,11 +99,12 @@ _scratch_folders: list[Path] = []
 
 
 def _writable_folder() -> Path:
-    """The cache, or a folder for the life of this process if the cache cannot be written."""
+    """The cache, or a folder for the life of this process if the cache is read-only or full."""
     with suppress(OSError):
         builds_folder().mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=builds_folder()):
-            return builds_folder()
+            if shutil.disk_usage(builds_folder()).free > _ROOM_FOR_A_BUILD:
+                return builds_folder()
     if not _scratch_folders:
         _scratch_folders.append(Path(tempfile.mkdtemp(prefix="evolbrian-")))
         atexit.register(shutil.rmtree, _scratch_folders[0], ignore_errors=True)

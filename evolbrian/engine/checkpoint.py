@@ -3,28 +3,31 @@
 import dataclasses
 import hashlib
 import json
+import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from filelock import FileLock, Timeout
 
+from evolbrian import __version__
 from evolbrian.engine.job import Job
 from evolbrian.errors import DataError, SettingError
 from evolbrian.neurons import Neuron
-from evolbrian.storage import PathLike, read_arrays, replacing
+from evolbrian.storage import PathLike, holds_other_arrays, read_arrays, replacing, user_path
 
 _INPUTS = "inputs_digest"
 
 
 class Checkpoint:
     def __init__(self, out: PathLike) -> None:
-        if Path(out).is_dir():
+        if user_path(out).is_dir():
             raise SettingError(f"{out} is a folder: name a file for the result.")
-        self.folder = Path(f"{out}.shards")
+        if holds_other_arrays(out, "result"):
+            raise SettingError(f"{out} holds a network or data, which the result would replace.")
+        self.folder = user_path(f"{os.fspath(out)}.shards")
         self._settings_file = self.folder / "settings.json"
         #: What an earlier, unfinished run was started with.
         self.earlier: dict[str, Any] = {}
@@ -40,6 +43,7 @@ class Checkpoint:
         plan = job.plan
         others = {field.name: getattr(job, field.name) for field in dataclasses.fields(job)[1:]}
         settings = settings | {
+            "version of evolbrian": __version__,
             "duration": job.steps * plan.dt,
             "model or recording": digest((plan.structure(), plan.dt, plan.dtype)),
             "parameters, weights or input": digest(others),
@@ -75,7 +79,8 @@ class Checkpoint:
                 raise self._refusal("other data or swept values")
             yield part, job.result_type(**arrays)
 
-    def keep(self, part: range, shard: Any, result: Any) -> None:
+    def keep(self, part: range, inputs: str, result: Any) -> None:
+        """`inputs` is the digest of the shard."""
         arrays = {
             name: value
             for name, value in result._asdict().items()
@@ -83,7 +88,7 @@ class Checkpoint:
         }
         path = self.folder / f"{part.start}-{part.stop}.npz"
         with replacing(path) as scratch, scratch.open("wb") as file:
-            np.savez(file, allow_pickle=False, **arrays, **{_INPUTS: digest(shard)})
+            np.savez(file, allow_pickle=False, **arrays, **{_INPUTS: inputs})
 
     def discard(self) -> None:
         with suppress(OSError):

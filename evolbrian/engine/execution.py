@@ -4,7 +4,6 @@ import math
 import secrets
 import sys
 import time
-import warnings
 from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -12,16 +11,14 @@ from functools import cache
 from typing import Any
 
 from evolbrian.engine.backends import choose_backend, program_opener
-from evolbrian.engine.checkpoint import Checkpoint
+from evolbrian.engine.checkpoint import Checkpoint, digest
 from evolbrian.engine.job import Cost, Job
 from evolbrian.engine.program import Plan
+from evolbrian.engine.progress import progress_bar
 from evolbrian.engine.remote import count_workers, run_remotely
 from evolbrian.engine.workers import ProgramPool, as_completed, available_cores, local_workers
 from evolbrian.errors import check_integer
 from evolbrian.storage import PathLike
-
-with warnings.catch_warnings(action="ignore"):  # a notebook without widgets gets the text bar
-    from tqdm.auto import tqdm
 
 _LOCAL_SHARD_SECONDS = 0.05
 _REMOTE_SHARD_SECONDS = 0.25
@@ -93,6 +90,14 @@ class Execution:
             ]
             workers = max(1, min(self.workers or 1, len(parts)))
 
+            digests: dict[range, str] = {}
+
+            def prepared(part: range) -> Any:
+                shard = shard_of(part)
+                if self.checkpoint:
+                    digests[part] = digest(shard)
+                return shard
+
             def tick(done: int) -> None:
                 bar.update(done)
 
@@ -102,20 +107,20 @@ class Execution:
                 pool = ProgramPool(job, opener)
                 threads = stack.enter_context(local_workers(pool, workers))
                 results = as_completed(
-                    lambda part: threads.submit(lambda: pool.run(shard_of(part), tick)),
+                    lambda part: threads.submit(lambda: pool.run(prepared(part), tick)),
                     deque(parts),
                     2 * workers,
                 )
             else:
                 results = run_remotely(
-                    self.executor, job, self.backend, shard_of, parts, workers, tick
+                    self.executor, job, self.backend, prepared, parts, workers, tick
                 )
-            built = time.perf_counter()
-            bar = stack.enter_context(self._bar(sum(map(len, parts)) * job.steps))
+            built, total = time.perf_counter(), sum(map(len, parts)) * job.steps
+            bar = stack.enter_context(progress_bar("Simulating", total, self.progress))
             for part, result in stack.enter_context(closing(results)):
                 collect(part, result)
                 if self.checkpoint:
-                    self.checkpoint.keep(part, shard_of(part), result)
+                    self.checkpoint.keep(part, digests.pop(part), result)
         self.seconds = {"build": built - started, "run": time.perf_counter() - built}
 
     def _split(self, trials: range, batch: int) -> list[range]:
@@ -129,17 +134,6 @@ class Execution:
         count = min(len(trials), math.ceil(len(trials) / (batches * batch) / workers) * workers)
         edges = [trials.start + len(trials) * part // count for part in range(count + 1)]
         return list(map(range, edges, edges[1:]))
-
-    def _bar(self, total: int) -> Any:
-        # In a log file a bar would only be clutter.
-        is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-        return tqdm(
-            total=total,
-            bar_format="Simulating {percentage:3.0f}%|{bar}| {elapsed}<{remaining}",
-            delay=1,
-            leave=False,
-            disable=not (self.progress and is_watched),
-        )
 
     def report(self) -> dict[str, Any]:
         return {

@@ -1,11 +1,15 @@
 """Child processes that never outlive the call that started them."""
 
+import atexit
 import os
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
 import tempfile
+import threading
+import time
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -16,7 +20,7 @@ from evolbrian.errors import BackendError, EvolbrianError
 # The parent's import path goes first, so that the child finds the very same evolbrian.
 _BOOTSTRAP = (
     "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
-    "from evolbrian.engine.processes import serve_calls; serve_calls()"
+    "from evolbrian.engine.processes import serve_calls; serve_calls(sys.argv[1])"
 )
 
 
@@ -24,16 +28,19 @@ class Child:
     """A process that answers requests on its standard streams and ends when they close."""
 
     def __init__(self, command: Sequence[str | os.PathLike[str]], **options: Any) -> None:
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
-        # Its own session keeps Ctrl-C for the parent, which then stops everything in order.
-        self._process = subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            start_new_session=True,
-            **options,
-        )
+        try:
+            self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
+            # Its own session keeps Ctrl-C for the parent, which then stops everything in order.
+            self._process = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._log,
+                start_new_session=True,
+                **options,
+            )
+        except OSError as error:
+            raise BackendError(f"Cannot start {command[0]}: {error.strerror}.") from None
         self._requests = cast(IO[bytes], self._process.stdin)
         self._replies = cast(IO[bytes], self._process.stdout)
 
@@ -81,7 +88,8 @@ class PythonChild(Child):
         # Brian2 and compilers remove their temporary files only when they end by themselves.
         self._scratch = tempfile.TemporaryDirectory(prefix="evolbrian-", ignore_cleanup_errors=True)
         ours = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "TMPDIR": self._scratch.name}
-        super().__init__([sys.executable, "-P", "-c", _BOOTSTRAP], env=os.environ | ours, **options)
+        command = [sys.executable, "-P", "-c", _BOOTSTRAP, self._scratch.name]
+        super().__init__(command, env=os.environ | ours, **options)
         pickle.dump([os.path.abspath(entry) for entry in sys.path], self._requests)
 
     def close(self) -> None:
@@ -96,7 +104,18 @@ class PythonChild(Child):
         return result
 
 
-def serve_calls() -> None:
+def _end_with_parent(scratch: str) -> None:
+    """A parent that is killed cannot stop this process and its compiler, so they watch for it."""
+    parent = os.getppid()
+    while os.getppid() == parent:
+        time.sleep(0.1)
+    shutil.rmtree(scratch, ignore_errors=True)
+    os.killpg(0, signal.SIGKILL)  # its own group: see `Child`
+
+
+def serve_calls(scratch: str) -> None:
+    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+    threading.Thread(target=_end_with_parent, args=[scratch], daemon=True).start()
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever Brian2 prints must not reach the replies
     while header := sys.stdin.buffer.read(8):

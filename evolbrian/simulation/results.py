@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Mapping
-from importlib.metadata import version
 from typing import Any
 
+import brian2
 import numpy as np
 import xarray as xr
 from brian2 import get_unit
@@ -24,7 +24,7 @@ def labelled(dims: Any, values: np.ndarray, dimensions: Any = DIMENSIONLESS) -> 
 
 def provenance(settings: Mapping[str, Any], execution: Execution) -> dict[str, Any]:
     """Attributes that are only numbers and JSON text, so that netCDF can hold them too."""
-    versions = {"evolbrian": __version__} | {name: version(name) for name in ("brian2", "numpy")}
+    versions = {"evolbrian": __version__, "brian2": brian2.__version__, "numpy": np.__version__}
     return {
         "seed": execution.seed,
         "backend": execution.backend,
@@ -49,7 +49,7 @@ def save_result(result: xr.Dataset | Classification, path: PathLike) -> None:
     for number, part in enumerate(parts):
         described.append(part.to_dict(data=False))
         for name, variable in part.variables.items():
-            is_text = variable.dtype.kind not in "fiub"
+            is_text = variable.dtype.kind in "OT"
             arrays[f"{number}.{name}"] = variable.values.astype(str) if is_text else variable.values
     save_archive(path, "result", {"result": kind, "parts": described}, arrays)
 

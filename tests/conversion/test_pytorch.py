@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from evolbrian import classify, load_network
-from evolbrian.errors import ModelError
+from evolbrian import classify, load_dataset, load_network
+from evolbrian.errors import DataError, ModelError
 
 torch = pytest.importorskip("torch")
 nn, functional = torch.nn, torch.nn.functional
@@ -81,3 +81,15 @@ def test_a_module_that_mixes_items_is_refused():
 def test_an_unsupported_activation_is_named():
     with pytest.raises(ModelError, match="Tanh"):
         load_network(nn.Sequential(nn.Linear(3, 3), nn.Tanh(), nn.Linear(3, 2)))
+
+
+def test_data_sets_loaders_and_an_example_shape_are_taken():
+    x, y = torch.rand(300, 1, 4, 4), torch.arange(300) % 3
+    items = torch.utils.data.TensorDataset(x, y)
+    for source in (items, torch.utils.data.DataLoader(items, 7), (x.clone().requires_grad_(), y)):
+        data = load_dataset(source)
+        assert np.array_equal(data.x, x) and np.array_equal(data.y, y)
+    with pytest.raises(DataError, match="must give"):
+        load_dataset(torch.utils.data.TensorDataset(x))
+    network = load_network(torch.nn.Conv2d(1, 2, 3), input_shape=x[:1].shape)
+    assert network.input_shape == (1, 4, 4)

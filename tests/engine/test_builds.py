@@ -5,17 +5,20 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
 from brian2 import Hz, ms
-from support import every_kind_of_layer, small_task, wait_for
+from filelock import FileLock
+from support import every_kind_of_layer, run_script, small_task, wait_for
 
 import evolbrian as eb
 from evolbrian.engine import builds
 from evolbrian.errors import BackendError
 
+HEEDS_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
 COUNT = """
 import evolbrian as eb
 print(int(eb.simulate(eb.IF(I=0.25), "100*ms", backend="cpp").spike_count))
@@ -95,26 +98,56 @@ def test_a_failed_compilation_is_reported_and_leaves_nothing(cache, monkeypatch)
     assert {path.suffix for path in cache.iterdir()} <= {".lock"}
 
 
-def test_runs_at_once_share_one_build_and_a_damaged_one_is_replaced(cache):
-    runs = [start(COUNT) for _ in range(3)]
-    assert [run.communicate()[0] for run in runs] == ["25\n"] * 3
+def test_eight_runs_at_once_share_one_build_and_a_damaged_one_is_replaced(cache, tmp_path):
+    script = """
+        import multiprocessing
+        from evolbrian import IF, simulate
+        def run(n):
+            result = simulate(IF(I=0.5**(n % 3)), "100*ms", backend="cpp", out=f"run {n}.npz")
+            return int(result.spike_count)
+        with multiprocessing.get_context("fork").Pool(8) as pool:
+            print(pool.map(run, range(8), chunksize=1))
+    """
+    assert run_script(script, tmp_path) == "[100, 50, 25, 100, 50, 25, 100, 50]\n"
+    assert eb.load_result(tmp_path / "run 7.npz").spike_count == 50
     (program,) = cache.glob("*.program")
     program.write_bytes(program.read_bytes()[:5000])
     assert count_spikes().spike_count == 25
 
 
-def test_a_killed_build_leaves_the_cache_usable(cache):
-    run = start(COUNT)
-    compilers = wait_for(lambda: descendants(run, "program.cpp"))
-    run.kill()
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_build_leaves_no_process_and_no_entry(cache, tmp_path, monkeypatch, stop):
+    endless = tmp_path / "endless-c++"
+    endless.write_text('#!/bin/sh\ncase "$*" in *program.cpp*) sleep 600;; esac\n')
+    endless.chmod(0o755)
+    (temporary := tmp_path / "tmp").mkdir()
+    monkeypatch.setenv("CXX", str(endless))
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    run = start(HEEDS_CTRL_C + COUNT)
+    wait_for(lambda: descendants(run, "sleep"))
+    children = descendants(run, "")
+    run.send_signal(stop)
     run.communicate()
-    assert count_spikes().spike_count == 25
-    wait_for(lambda: have_ended(compilers))
+    wait_for(lambda: have_ended(children), seconds=10)
+    assert not [*cache.glob("*.program"), *temporary.glob("evolbrian-*")]
+    with FileLock(next(cache.glob("*.lock"), cache / "gone.lock"), timeout=0):
+        pass
 
 
-def test_a_cache_that_cannot_be_written_is_done_without(cache):
-    cache.parent.write_text("a file, where the folder should be")
+def test_a_loop_of_small_calls_moves_to_a_build(cache):
+    backends = [count_spikes(backend="auto").attrs["backend"] for _ in range(20)]
+    assert backends[:10] == ["numpy"] * 10
+    assert backends[-3:] == ["cpp"] * 3
+
+
+@pytest.mark.parametrize("fault", ["read-only", "full"])
+def test_a_cache_that_cannot_be_written_is_done_without(cache, monkeypatch, fault):
+    if fault == "full":
+        monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=4096))
+    else:  # permissions would not stop root
+        cache.parent.write_text("a file, where the folder should be")
     assert count_spikes().spike_count == 25
+    assert not list(cache.glob("*.program"))
 
 
 def test_the_cache_drops_its_least_recently_used(cache, monkeypatch):
@@ -133,8 +166,7 @@ def test_the_cache_drops_its_least_recently_used(cache, monkeypatch):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_stopping_a_run_leaves_no_process(stop):
     run = start(
-        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        "from evolbrian.cli.main import main; import sys\n"
+        f"{HEEDS_CTRL_C}from evolbrian.cli.main import main; import sys\n"
         "sys.argv[1:] = 'classify fashion-dense --data fashion-mnist --workers 2'.split()\n"
         "sys.argv += ['--duration', '99999']\n"
         "main()"

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import reduce
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,10 +15,10 @@ from evolbrian.conversion.nir.neurons import MODELS, infer_step, make_neuron
 from evolbrian.conversion.pooling import average_pool
 from evolbrian.conversion.signal import Signal, trace
 from evolbrian.conversion.spatial import convolve, mix_axis, same_padding
-from evolbrian.errors import DataError, ModelError, import_extra
+from evolbrian.errors import ModelError
+from evolbrian.isolated import open_nir
 from evolbrian.networks import INPUT, AveragePool, Conv, Layer, Network
 from evolbrian.neurons.quantities import positive_setting
-from evolbrian.storage import MAX_BYTES
 
 _STEP_SECONDS = 1e-3  # what one step lasts, where a file counts time in steps
 
@@ -30,7 +29,7 @@ def is_graph(source: Any) -> bool:
 
 
 def read_nir(source: Any, dt: Any = None) -> Network:
-    graph = source if is_graph(source) else _open(source)
+    graph = source if is_graph(source) else open_nir(source)
     wiring = _Wiring(graph)
     stated = graph.metadata.get("dt") if isinstance(graph.metadata, dict) else None
     step = float(stated or infer_step(wiring.nodes[name] for name in wiring.populations))
@@ -43,22 +42,6 @@ def read_nir(source: Any, dt: Any = None) -> Network:
         int(length) for length in np.ravel(wiring.nodes[wiring.input].input_type["input"])
     )
     return trace(shape, lambda signal: _Builder(wiring, signal).network(seconds, time_unit), False)
-
-
-def _open(path: Path) -> Any:
-    nir, h5py = import_extra("nir", "convert"), import_extra("h5py", "convert")
-    sizes: list[int] = []
-    try:
-        with h5py.File(path) as file:
-            file.visititems(lambda _, item: sizes.append(getattr(item, "nbytes", 0)))
-        # Its type check fails on older files and grouped convolutions; ours follows.
-        graph = nir.read(path, type_check=False) if sum(sizes) <= MAX_BYTES else None
-    except (OSError, AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
-        cause = str(error) or "it has a node that this version of nir does not know."
-        raise DataError(f"Cannot read {path} as a NIR file: {cause}") from None
-    if graph is None:
-        raise DataError(f"{path} unpacks to more than the limit of {MAX_BYTES >> 30} GB.")
-    return graph
 
 
 def _kind(node: Any) -> str:
