@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from evolbrian.dynamics.models import Model, Values
 from evolbrian.errors import check_integer
+from evolbrian.neurons.forms import Model, Values
 
 from .hosts import choose_host, new_figure, show_in
 from .presets import preset_name, view_of

@@ -1,20 +1,13 @@
-"""Choices for a model that does not state them: where it starts, its steps and its sliders."""
-
-import copy
+"""Choices for a model that does not state them: where it starts, and its sliders."""
 
 import numpy as np
-from brian2 import Quantity, volt
+from brian2 import volt
 
 from evolbrian.dynamics.search import ContinuumError, Search
-from evolbrian.dynamics.stability import Equilibria, sorted_eigenvalues
+from evolbrian.dynamics.stability import Equilibria
 from evolbrian.dynamics.system import System
 from evolbrian.dynamics.units import Span, axis_of
 from evolbrian.neurons import Neuron
-
-from .time_course import Stepper
-
-_TRIAL_STEPS = 1000
-_REFINEMENTS = (1, 2, 4, 10, 20, 40, 100)
 
 
 def from_rest(system: System) -> Neuron:
@@ -24,32 +17,6 @@ def from_rest(system: System) -> Neuron:
             if point.stable and point.attainable:
                 return system.neuron.with_parameters(**point.state)
     return system.neuron
-
-
-def with_stable_steps(
-    neuron: Neuron, system: System, parameter: str, span: Span, dt: float
-) -> tuple[Neuron, float]:
-    """A method and a step that resolve the model. Brian2's defaults diverge on Hodgkin-Huxley."""
-    is_plain_flow = not (neuron.reset or neuron.equations.is_stochastic)
-    if neuron.method is None and is_plain_flow and system.enters_nonlinearly.any():
-        neuron = copy.copy(neuron)
-        neuron.method = "rk2"
-    stepper = Stepper(neuron)
-    is_explicit = is_plain_flow and neuron.method not in (None, "exact", "exponential_euler")
-
-    def resolves(value: float, step: float) -> bool:
-        trial = copy.copy(neuron)
-        trial.parameters[parameter] = Quantity(value, dim=neuron.dimensions(parameter))
-        course = stepper.run(trial, _TRIAL_STEPS, step)
-        if course.diverged or not is_explicit:
-            return not course.diverged
-        path = np.stack([course.traces[name][::3] for name in system.names], axis=-1)
-        slopes = system.linearise(path, {parameter: value, "t": course.time[::3]})[1]
-        return bool(np.nanmax(np.abs(sorted_eigenvalues(slopes)), initial=0) * step < 1)
-
-    values = float(neuron.parameters[parameter]), span[1]
-    steps = (dt / parts for parts in _REFINEMENTS)
-    return neuron, next((step for step in steps if all(resolves(v, step) for v in values)), dt)
 
 
 def default_span(system: System, name: str, value: float) -> Span:

@@ -8,15 +8,15 @@ import numpy as np
 
 from evolbrian.dynamics.all_branches import trace_branches
 from evolbrian.dynamics.diagram import BifurcationDiagram
-from evolbrian.dynamics.firing import REGIMES, measure_firing
+from evolbrian.dynamics.firing import REGIMES, late_mean, measure_firing
 from evolbrian.dynamics.one_parameter import as_diagram
 from evolbrian.dynamics.plane import Plane
 from evolbrian.dynamics.search import ContinuumError, Search
-from evolbrian.dynamics.spiking import counting_spikes, late_mean
 from evolbrian.dynamics.stability import Equilibria, sorted_eigenvalues
+from evolbrian.dynamics.time_course import Course, Stepper
 from evolbrian.errors import ModelError
+from evolbrian.neurons.forms import counting_spikes
 
-from .time_course import Course, Stepper
 from .view import View
 
 _SWEEP_VALUES = 41

@@ -6,6 +6,7 @@ from typing import Any
 from brian2 import second
 
 from evolbrian.dynamics.plane import choose_variables
+from evolbrian.dynamics.steps import with_stable_steps
 from evolbrian.dynamics.symbolic import DEFAULT_DT
 from evolbrian.dynamics.system import System
 from evolbrian.dynamics.units import Axis, Span, axis_of, si_spans
@@ -14,7 +15,7 @@ from evolbrian.neurons import Neuron
 from evolbrian.neurons.group import check_time_step
 from evolbrian.neurons.quantities import positive_setting
 
-from .defaults import default_span, from_rest, with_stable_steps
+from .defaults import default_span, from_rest
 
 DIAGRAMS = ("bifurcation", "frequency", "set point")
 MAX_STEPS = 1_000_000
@@ -89,7 +90,8 @@ def make_view(
         spans[name] = min(low, value), max(high, value)
     neuron = from_rest(system)
     if dt is None and neuron.dt is None:
-        neuron, step = with_stable_steps(neuron, system, parameter, spans[parameter], step)
+        trials = [{}, {parameter: spans[parameter][1]}]
+        neuron, step = with_stable_steps(neuron, system, trials, step)
         length = min(length, 3 * _DEFAULT_STEPS * step) if duration is None else length
     if diagram is None:
         diagram = "frequency" if neuron.reset else "bifurcation"

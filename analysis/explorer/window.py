@@ -9,11 +9,11 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from evolbrian.dynamics.models import as_neuron
 from evolbrian.dynamics.style import save_figure
 from evolbrian.errors import EvolbrianError, check_choice
 from evolbrian.neurons import Neuron
-from evolbrian.storage import PathLike
+from evolbrian.neurons.forms import as_neuron
+from evolbrian.storage import PathLike, user_path
 
 from .background import Background
 from .board import PLOTS, Board
@@ -119,7 +119,7 @@ class Explorer:
 
     def save(self, path: PathLike) -> tuple[Path, Path]:
         """Write the figure, and beside it a script of the same name that reproduces the view."""
-        script = Path(path).with_suffix(".py")
+        script = user_path(path).with_suffix(".py")
         check_replaceable(script)
         self.save_figure(path)
         write_script(self.view, script)

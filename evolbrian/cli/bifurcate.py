@@ -49,10 +49,10 @@ def bifurcate(
     """Find the folds, Hopf points and branch points of MODEL: a TOML file or a built-in name."""
     from brian2 import ms
 
-    from evolbrian.dynamics.models import as_neuron
     from evolbrian.dynamics.one_parameter import continuation
     from evolbrian.dynamics.two_parameters import bifurcation_curves
     from evolbrian.dynamics.units import given_axis
+    from evolbrian.neurons.forms import as_neuron
 
     neuron = as_neuron(model)
     ends = [value_of(neuron, parameter, end) for end in span]

@@ -11,12 +11,12 @@ import xarray as xr
 from brian2 import Hz, NeuronGroup, Quantity, StateMonitor, second
 
 from evolbrian.dynamics import style
-from evolbrian.dynamics.models import Model, as_neuron
 from evolbrian.dynamics.stability import sorted_eigenvalues
 from evolbrian.dynamics.symbolic import symbol
 from evolbrian.dynamics.system import ENTRIES_AT_ONCE, System, derivative
 from evolbrian.errors import SettingError
 from evolbrian.neurons import BifurcationNeuron, Neuron
+from evolbrian.neurons.forms import Model, as_neuron
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,27 +7,31 @@ the first half of `duration`), and pass further options such as `dt` or `seed` t
 import copy
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from brian2 import Hz, second
 
-from evolbrian.dynamics.firing import REGIMES, Firing, measure_firing
-from evolbrian.dynamics.models import Model, Values, as_neuron
+from evolbrian.dynamics.firing import REGIMES, Firing, late_mean, measure_firing
 from evolbrian.dynamics.spiking_results import Curves, Envelope, RegimeMap, Scatter, SetPoint
+from evolbrian.dynamics.steps import is_plain_flow, with_stable_steps
+from evolbrian.dynamics.symbolic import DEFAULT_DT
+from evolbrian.dynamics.system import System
 from evolbrian.dynamics.units import Axis, axis_of, check_known
 from evolbrian.errors import ModelError, SettingError, check_choice, unknown_name
 from evolbrian.neurons import Neuron
 from evolbrian.neurons.driving import base_name, driven, extended
+from evolbrian.neurons.forms import Model, Values, as_neuron, counting_spikes
 from evolbrian.neurons.quantities import as_quantity, positive_setting
 from evolbrian.simulation import simulate
 from evolbrian.simulation.results import labelled
-from evolbrian.simulation.stimuli import as_stimuli
+from evolbrian.simulation.stimuli import Samples, as_stimuli
 
 _ORIGIN = "approach_origin"
-_SETTLED = 0.01
 _OWN_OPTIONS = ("duration", "transient", "hysteresis", "threshold", "parameters")
 _PASSED_ON = {"stimulus", "dt", "seed", "dtype", "backend", "workers", "executor", "progress"}
 
@@ -150,24 +154,6 @@ def set_point(
     return SetPoint(run.neuron.name, [*run.axes, shown], data)
 
 
-def late_mean(traces: np.ndarray) -> np.ndarray:
-    """The mean of the second half of each trace, or NaN if that of the first half differs."""
-    earlier, later = (half.mean(axis=-1) for half in np.array_split(traces, 2, axis=-1))
-    return np.where(np.abs(later - earlier) <= _SETTLED * np.abs(later), later, np.nan)
-
-
-def counting_spikes(neuron: Neuron, threshold: str | None = None) -> Neuron:
-    """The model with one spike for each crossing of its threshold, or of the given one."""
-    if threshold is not None and neuron.reset:
-        raise SettingError(f"{neuron.name} resets at its own threshold, so it takes no other.")
-    if threshold is None and (neuron.reset or neuron.refractory or not neuron.threshold):
-        return neuron
-    condition = threshold or neuron.threshold
-    counting = Neuron(**{**neuron.arguments(), "threshold": condition, "refractory": condition})
-    counting.written_units = neuron.written_units
-    return counting
-
-
 def _run(
     model: Model,
     sweep: Values,
@@ -203,12 +189,30 @@ def _run(
     )
     if not 0 <= start < stop or (hysteresis and not start):
         raise SettingError("transient must be a part of the duration.")
+    simulated = _resolved(neuron, simulated, swept, stop, options)
     options |= {"record": record, "spike_times": needs_spikes}
     if hysteresis:
         result = _from_both_ends(simulated, swept, stop, start, options)
     else:
         result = simulate(simulated, stop * second, sweep=swept, **options)
     return Run(neuron, [axis_of(neuron, n, v) for n, v in swept.items()], result, start, stop)
+
+
+def _resolved(
+    neuron: Neuron, simulated: Neuron, swept: Values, stop: float, options: Values
+) -> Neuron:
+    """Where nothing states a time step, take one that resolves the corners of the sweep."""
+    stimuli = as_stimuli(options.get("stimulus"))
+    counts_steps = any(isinstance(item, Samples) and item.dt is None for item in stimuli)
+    if counts_steps or options.get("dt") is not None or neuron.dt or not is_plain_flow(neuron):
+        return simulated
+    ends = product(*({float(values.min()), float(values.max())} for values in swept.values()))
+    corners = [dict(zip(swept, corner, strict=True)) for corner in ends]
+    with suppress(ModelError):  # a model that cannot be linearised keeps Brian2's defaults
+        system = System(neuron, time=stop * second)
+        simulated, step = with_stable_steps(simulated, system, corners, DEFAULT_DT)
+        simulated.dt = step * second
+    return simulated
 
 
 def _from_both_ends(

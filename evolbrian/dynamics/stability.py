@@ -9,11 +9,11 @@ import sympy
 from brian2 import Hz, Quantity
 
 from evolbrian.dynamics import style
-from evolbrian.dynamics.models import Model, Values, as_neuron
 from evolbrian.dynamics.search import Search
 from evolbrian.dynamics.symbolic import symbol
 from evolbrian.dynamics.system import Changes, System, derivative
 from evolbrian.dynamics.units import Axis, named_state, si_spans, state_axes
+from evolbrian.neurons.forms import Model, Values, as_neuron
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

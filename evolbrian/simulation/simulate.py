@@ -15,13 +15,21 @@ from evolbrian.engine.job import Cost, check_result_size, count_steps, float_typ
 from evolbrian.engine.noise import trial_keys
 from evolbrian.engine.population import KEYS, SPIKES, model_operations, model_values
 from evolbrian.errors import SettingError, check_integer, unknown_name
-from evolbrian.neurons import Neuron, find_neuron
+from evolbrian.neurons import Neuron
+from evolbrian.neurons.forms import Model, as_neuron, counting_spikes
 from evolbrian.neurons.group import check_time_step
 from evolbrian.neurons.quantities import as_quantity, positive_setting
 from evolbrian.simulation.results import delivered, labelled, provenance
 from evolbrian.simulation.stimulated import Stimulated, stimulate
 from evolbrian.simulation.stimuli import Samples, as_stimuli
-from evolbrian.simulation.sweep_job import GROUP, SweepJob, SweepPlan, SweepResult, SweepShard
+from evolbrian.simulation.sweep_job import (
+    GROUP,
+    SweepJob,
+    SweepPlan,
+    SweepResult,
+    SweepShard,
+    check_spike_times,
+)
 from evolbrian.storage import PathLike
 
 MAX_CELLS = 50_000_000
@@ -29,11 +37,11 @@ _RESERVED = ("time", "repeat", "spike", "spike_count", "spike_times", "firing_ra
 
 
 def simulate(
-    neuron: Neuron | str,
+    neuron: Model,
     duration: Any,
     stimulus: Any = None,
     *,
-    record: str | Sequence[str] | None = None,
+    record: str | Sequence[str] | bool | None = None,
     sweep: Mapping[str, Any] | None = None,
     repeats: int | None = None,
     spike_times: bool = True,
@@ -50,9 +58,10 @@ def simulate(
     """Simulate a model for every combination of the swept values, in one run.
 
     Args:
-        neuron: A model, a built-in name or a TOML model file.
+        neuron: A model, a built-in name, a TOML model file, Brian2 `Equations` or a `NeuronGroup`.
         duration: The simulated time, with its unit.
-        stimulus: A stimulus or a list of them, a number (constant) or an array (one value a step).
+        stimulus: A stimulus or a list of them; a number is constant, and an array has one value
+            a step.
         record: The variables to trace; by default all state variables.
         sweep: Values by name, for parameters of the model or the stimulus, or for the initial
             value of a state variable. Each becomes an axis.
@@ -72,35 +81,40 @@ def simulate(
     Returns:
         The traces, sampled at the start of each step, with `spike_count`, `firing_rate` and
         `spike_times` (padded with NaN). Values are in SI units, which `attrs["units"]` names.
+
+    Example:
+        >>> simulate("if", 100 * ms, sweep={"I": [0.25, 0.5]}, progress=False).spike_count.values
+        array([25, 50])
     """
-    neuron = find_neuron(neuron)
+    if not isinstance(sweep := {} if sweep is None else sweep, Mapping):
+        raise SettingError(
+            f'sweep must be a dictionary such as {{"I": [0.1, 0.2]}}, not {sweep!r}.'
+        )
+    neuron = counting_spikes(as_neuron(neuron, varied=sweep))
     step = positive_setting("dt", dt if dt is not None else neuron.dt or 0.1 * ms, second)
     check_time_step(neuron, step)
     steps = count_steps("duration", duration, step)
     every = 1 if record_dt is None else count_steps("record_dt", record_dt, step)
     precision = float_type(dtype)
     execution = Execution(backend, workers, progress, seed, executor, out)
-    for name, value in (neuron.parameters | neuron.initial).items():
-        if np.ndim(value) and name not in (sweep or {}):
-            raise SettingError(
-                f"{name} holds an array: give its values as sweep={{{name!r}: ...}}."
-            )
 
     stimulated = stimulate(neuron, as_stimuli(stimulus), steps * step * second)
     samples = _array_stimuli(stimulated, steps, step)
-    axes = _sweep_axes(stimulated, sweep or {})
+    axes = _sweep_axes(stimulated, sweep)
     if (count := _count_repeats(repeats, samples)) is not None:
         axes["repeat"] = as_quantity("repeat", np.arange(count))
     shape = tuple(map(len, axes.values()))
     if (cells := math.prod(shape)) > MAX_CELLS:
         raise SettingError(f"The sweep has {cells:,} runs, past the limit of {MAX_CELLS:,}.")
-    traced = _traced(stimulated.neuron, neuron.states if record is None else record)
+    traced = _traced(
+        stimulated.neuron, neuron.states if record is None or record is True else record
+    )
     sample_steps = range(0, steps, every)
     size = len(traced) * cells * len(sample_steps) * np.dtype(precision).itemsize
     check_result_size("The traces", size, "Record fewer variables, or set record_dt.")
 
     places = np.unravel_index(np.arange(cells), shape or (1,))
-    columns = {name: axes[name][place] for name, place in zip(sweep or {}, places, strict=False)}
+    columns = {name: axes[name][place] for name, place in zip(sweep, places, strict=False)}
     model = stimulated.swept(columns, step).neuron
     values = model_values(model, GROUP)
     by_cell = {name: value for name, value in values.items() if _varies(model, name)}
@@ -135,6 +149,7 @@ def simulate(
         traces[:, part.start : part.stop] = result.traces
         counts[part.start : part.stop] = result.counts
         spike_steps[part.start] = result.spike_steps
+        check_spike_times(wants_times * cells * int(result.counts.max()))
 
     execution.run(SweepJob(plan, constants, steps, samples, every), cells, shard_of, collect)
 
@@ -196,10 +211,6 @@ def _varies(model: Neuron, array: str) -> bool:
 
 
 def _sweep_axes(stimulated: Stimulated, sweep: Mapping[str, Any]) -> dict[str, Quantity]:
-    if not isinstance(sweep, Mapping):
-        raise SettingError(
-            f'sweep must be a dictionary such as {{"I": [0.1, 0.2]}}, not {sweep!r}.'
-        )
     axes = {}
     for name, values in sweep.items():
         if name not in stimulated.aliases:
@@ -220,8 +231,10 @@ def _sweep_axes(stimulated: Stimulated, sweep: Mapping[str, Any]) -> dict[str, Q
     return axes
 
 
-def _traced(model: Neuron, record: str | Sequence[str]) -> list[str]:
-    names = dict.fromkeys([record] if isinstance(record, str) else record)
+def _traced(model: Neuron, record: Any) -> list[str]:
+    names = dict.fromkeys(
+        [record] if isinstance(record, str) else () if record is False else record
+    )
     names.pop(SPIKES, None)  # they come anyway
     known = [*model.equations, *model.parameters]
     for name in names.keys() - set(known):
@@ -258,7 +271,6 @@ def _count_repeats(repeats: int | None, samples: dict[str, Samples]) -> int | No
 
 
 def _padded(counts: np.ndarray, values: np.ndarray) -> np.ndarray:
-    check_result_size("The spike times", 8.0 * len(counts) * counts.max(), "Set spike_times=False.")
     padded = np.full((len(counts), counts.max()), np.nan)
     padded[np.arange(padded.shape[1]) < counts[:, None]] = values
     return padded

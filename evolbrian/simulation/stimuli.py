@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
-from brian2 import Hz, Quantity, second
+from brian2 import Hz, Quantity, TimedArray, second
 from brian2.units.fundamentalunits import DIMENSIONLESS
 
 from evolbrian.errors import SettingError
@@ -175,10 +175,16 @@ def check_rate(rate: float, dt: float) -> None:
 
 
 def as_stimuli(stimulus: Any) -> list[Stimulus]:
-    """A stimulus, a list of them, a number for `Constant` or an array for `Samples`."""
+    """A stimulus or a list of them. A number is a `Constant`, and an array is `Samples`."""
     if stimulus is None:
         return []
-    items = stimulus if isinstance(stimulus, list | tuple) else [stimulus]
-    if all(isinstance(item, Stimulus) for item in items):
-        return list(items)
+    is_list = isinstance(stimulus, list | tuple)
+    if is_list and (not stimulus or any(isinstance(i, Stimulus | TimedArray) for i in stimulus)):
+        return [item for part in stimulus for item in as_stimuli(part)]
+    if isinstance(stimulus, Stimulus):
+        return [stimulus]
+    if isinstance(stimulus, TimedArray):
+        return [Samples(Quantity(stimulus.values.T, dim=stimulus.dim), stimulus.dt * second)]
+    if callable(stimulus):
+        raise SettingError("A stimulus cannot be a function: give its values as an array.")
     return [Samples(stimulus) if np.ndim(stimulus) else Constant(stimulus)]

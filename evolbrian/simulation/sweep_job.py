@@ -1,11 +1,12 @@
 """Many copies of one neuron, each with its own parameters and noise."""
 
 from dataclasses import dataclass
+from itertools import batched
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from evolbrian.engine.job import Job, Tick
+from evolbrian.engine.job import Job, Tick, check_result_size
 from evolbrian.engine.population import SPIKES, TRIALS, Batch, model_structure
 from evolbrian.engine.program import Assembly, Check, Command, Find, Get, Plan, Program, Run, Set
 from evolbrian.neurons import Neuron
@@ -49,6 +50,11 @@ class SweepPlan(Plan):
         )
 
 
+def check_spike_times(count: int) -> None:
+    """Their number is known only as they come, so the run stops once it is too large."""
+    check_result_size("The spike times", 8.0 * count, "Set spike_times=False.")
+
+
 class SweepShard(NamedTuple):
     values: dict[str, np.ndarray]  # the arrays with one entry a cell
     repeats: np.ndarray
@@ -86,17 +92,16 @@ class SweepJob(Job):
         """Fill `traces`, and give the cells' spike counts and the steps of their spikes."""
         repeats = shard.repeats[part]
         cells, every = len(repeats), self.record_every
-        spikes = [np.zeros(0, np.int64)]
+        spikes, total = [np.zeros(0, np.int64)], 0
         program.execute(
             [
                 Set(TRIALS, cells),
                 *(Set(name, values[part]) for name, values in shard.values.items()),
             ]
         )
-        windows = list(self.windows())
+        windows = self.windows()
         per_request = max(1, min(16, _CELL_STEPS_PER_REQUEST // (cells * self.plan.window)))
-        for index in range(0, len(windows), per_request):
-            chosen = windows[index : index + per_request]
+        for chosen in batched(windows, per_request):
             commands = [item for window in chosen for item in self._commands(*window, repeats)]
             replies = iter(program.execute(commands))
             for first, steps in chosen:
@@ -109,6 +114,7 @@ class SweepJob(Job):
                     trace[:, -(-first // every) :][:, : len(kept)] = kept.T
                 if SPIKES in self.plan.record:
                     spikes.append(next(replies).astype(np.int64) + first * cells)
+                    check_spike_times(total := total + len(spikes[-1]))
                 tick(steps * cells)
         (counts,) = program.execute([Get(f"{GROUP}._count", 1, cells)])
         step, cell = np.divmod(np.concatenate(spikes), cells)

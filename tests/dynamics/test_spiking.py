@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
 from brian2 import Hz, cm, ms, second, uA
+from scipy.integrate import solve_ivp
 
 import evolbrian as eb
 from evolbrian.dynamics.firing import REGIMES, measure_firing
+from evolbrian.dynamics.system import System
+from evolbrian.neurons.catalogue import MODEL_FOLDER
 
 DENSITY = uA / cm**2
 
@@ -119,3 +122,18 @@ def test_regimes_of_spike_trains(times, regime, rate):
 def test_mistakes_are_named(call, message):
     with pytest.raises(eb.EvolbrianError, match=message):
         call()
+
+
+def test_a_model_with_no_time_step_gets_one_that_resolves_it():
+    """Euler at 0.1 ms diverges on this model."""
+    stated = eb.Neuron.from_file(MODEL_FOLDER / "hodgkin-huxley.toml")
+    bare = eb.Neuron(**stated.arguments() | {"dt": None, "max_dt": None, "method": None})
+    options = {"duration": 80 * ms, "hysteresis": False, "backend": "numpy"}
+    curve = eb.fi_curve(bare, "I", ["10 uA/cm**2"], **options)
+    system = System(stated.with_parameters(I="10 uA/cm**2"))
+    course = solve_ivp(
+        lambda t, x: system.linearise(x, {})[0], (0, 0.08), system.start, "LSODA",
+        events=lambda t, x: x[0], rtol=1e-8, atol=1e-10,
+    )  # fmt: skip
+    period = course.t_events[0][-1] - course.t_events[0][-3]
+    assert curve.data.rate.item() == pytest.approx(1 / period, rel=0.005)

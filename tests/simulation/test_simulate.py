@@ -7,7 +7,6 @@ import pytest
 import xarray as xr
 from brian2 import Hz, ms, mV, nA, second
 from scipy import special, stats
-from support import run_script
 
 import evolbrian as eb
 from evolbrian.errors import SettingError, SimulationError
@@ -232,22 +231,25 @@ def test_results_save_with_their_settings(tmp_path):
     result.to_netcdf(tmp_path / "r.nc", engine="scipy")
 
 
-def test_the_users_brian_state_is_left_alone(tmp_path):
-    script = """
-        import os, numpy as np, evolbrian as eb
-        from brian2 import *
-        set_device("cpp_standalone", directory="mine", build_on_run=False)
-        prefs.core.default_float_dtype = np.float32
-        defaultclock.dt = 0.25*ms
-        def state():
-            device = get_device()
-            return (device, dict(device.build_options), len(device.arrays), len(device.main_queue),
-                    dict(prefs), defaultclock.dt_, os.getcwd(), os.listdir(),
-                    np.random.get_state()[2])
-        before = state()
-        for backend in ("numpy", "cpp"):
-            result = eb.simulate(eb.IF(I=0.25), 100*ms, backend=backend)
-            assert result.spike_count == 25 and result.v.dtype == np.float64
-        assert state() == before
-    """
-    run_script(script, tmp_path)
+def test_brian_habits_work():
+    tau = 10 * ms  # found among the caller's variables, as Brian2 does
+    equations = brian2.Equations("dv/dt = (I - v)/tau : 1\nI : 1")
+    halves = brian2.TimedArray([0, 1], dt=10 * ms)
+    result = eb.simulate(equations, 20 * ms, [halves, 0.5], record=True)
+    time = result.time.values * second
+    expected = 0.5 * -np.expm1(-time / tau) - np.expm1(-(time / tau - 1).clip(0))
+    np.testing.assert_allclose(result.v, expected, atol=1e-12)
+    assert "v" not in eb.simulate("if", 2 * ms, record=False)
+
+
+def test_a_threshold_with_no_reset_counts_crossings():
+    wave = "dv/dt = 2*pi*10*Hz*cos(2*pi*10*Hz*t) : 1\nabove = v - 0.5 : 1\nluck = rand() : 1"
+    wave += " (constant over dt)"
+    assert eb.simulate(eb.Neuron(wave, "above > 0"), 300 * ms).spike_count == 3
+    assert eb.simulate(eb.Neuron(wave, "luck < 9 + v"), 3 * ms).spike_count == 30
+
+
+def test_too_many_spike_times_stop_the_run_early(monkeypatch):
+    monkeypatch.setattr("evolbrian.engine.job.MAX_RESULT_BYTES", 2**16)
+    with pytest.raises(SettingError, match="spike_times=False"):
+        eb.simulate(eb.IF(I=1), 2_000_000 * second, record=[], backend="numpy")

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from brian2 import ms, second
 from evolbrian.analysis.explorer.presets import PRESETS, model_of
-from evolbrian.analysis.explorer.time_course import Stepper
 
 import evolbrian as eb
+from evolbrian.dynamics.time_course import Stepper
 
 CLAMPED = """
 dv/dt = (drive - v)/tau : 1 (unless refractory)

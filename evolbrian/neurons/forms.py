@@ -12,10 +12,11 @@ from brian2.core.namespace import DEFAULT_UNITS
 from brian2.equations.equations import DIFFERENTIAL_EQUATION, SingleEquation
 from brian2.utils.stringtools import get_identifiers
 
-from evolbrian.errors import ModelError
-from evolbrian.neurons import Neuron, find_neuron
+from evolbrian.errors import ModelError, SettingError
+from evolbrian.neurons.catalogue import find_neuron
 from evolbrian.neurons.checks import equations_text, parse_equations
 from evolbrian.neurons.model_file import read_model_file
+from evolbrian.neurons.neuron import Neuron
 from evolbrian.storage import PathLike
 
 type Model = Neuron | Equations | NeuronGroup | Subgroup | PathLike
@@ -28,7 +29,7 @@ _SUPPLIED |= {"lastspike", "not_refractory"}
 def as_neuron(
     model: Model, parameters: Values | None = None, varied: Values | None = None
 ) -> Neuron:
-    """One neuron with `parameters` applied. `varied` fills in those that an analysis will set."""
+    """One neuron with `parameters` applied. `varied` fills in those that the caller will set."""
     given, varied = dict(parameters or {}), dict(varied or {})
     if isinstance(model, NeuronGroup | Subgroup):
         neuron = _from_brian(_group_arguments(model, given | varied), given, varied)
@@ -45,8 +46,33 @@ def as_neuron(
     neuron = neuron.with_parameters(**given)
     for name, value in (neuron.parameters | neuron.initial).items():
         if np.ndim(value) and name not in varied:
-            raise ModelError(f"{name} holds an array, but the analysis is of one neuron.")
+            raise ModelError(f"{name} holds an array. Give one value, or sweep over them.")
     return neuron
+
+
+def counting_spikes(neuron: Neuron, threshold: str | None = None) -> Neuron:
+    """The model with one spike for each crossing of its threshold, or of the given one.
+
+    With no reset or refractory period, Brian2 would count every step of an action potential.
+    """
+    if threshold is not None and neuron.reset:
+        raise SettingError(f"{neuron.name} resets at its own threshold, so it takes no other.")
+    if threshold is None and (neuron.reset or neuron.refractory or not _is_crossed(neuron)):
+        return neuron
+    condition = threshold or neuron.threshold
+    counting = Neuron(**{**neuron.arguments(), "threshold": condition, "refractory": condition})
+    counting.written_units = neuron.written_units
+    return counting
+
+
+def _is_crossed(neuron: Neuron) -> bool:
+    """Whether the threshold is a level for the state, as opposed to a chance of firing."""
+    codes = {name: item.expr.code for name, item in neuron.equations.items() if item.expr}
+    names = get_identifiers(neuron.threshold or "")
+    for name in reversed([item.varname for item in neuron.equations.ordered]):
+        if name in names & neuron.equations.subexpr_names:
+            names |= get_identifiers(codes[name])
+    return bool(names & set(neuron.states)) and not names & {"rand", "randn", "poisson"}
 
 
 def _define(arguments: dict[str, Any]) -> Neuron:
@@ -79,7 +105,7 @@ def _from_brian(arguments: dict[str, Any], given: Values, varied: Values) -> Neu
     for name, value in values.items():
         if callable(value):
             raise ModelError(
-                f"{name} is a {type(value).__name__}, which cannot be analysed. Write it out as "
+                f"{name} is a {type(value).__name__}, which a model cannot hold. Write it out as "
                 "a subexpression, or replace it by a parameter."
             )
     return _define(arguments | {"parameters": arguments.get("parameters", {}) | values})
