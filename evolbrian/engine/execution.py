@@ -121,7 +121,7 @@ class Execution:
                 collect(part, result)
                 if self.checkpoint:
                     self.checkpoint.keep(part, digests.pop(part), result)
-        self.seconds = {"build": built - started, "run": time.perf_counter() - built}
+            self.seconds = {"build": built - started, "run": time.perf_counter() - built}
 
     def _split(self, trials: range, batch: int) -> list[range]:
         """Shards of equal size, as many for each worker, that are worth a round trip each."""
