@@ -100,8 +100,12 @@ def _from_arrays(path: Path, split: str | None, name: str) -> Dataset:
         if {x, y} <= arrays.keys():
             if arrays[y].dtype.kind not in "US":
                 return Dataset(arrays[x], arrays[y], name)
-            classes, numbers = np.unique(arrays[y].astype(str), return_inverse=True)
-            return Dataset(arrays[x], numbers, name, tuple(classes.tolist()))
+            # Over both splits, which must number their classes alike.
+            splits = (arrays.get(y.replace(wanted, other), ()) for other in SPLITS)
+            words = {word for labels in splits for word in np.ravel(labels).astype(str).tolist()}
+            classes = sorted(words)
+            numbers = np.searchsorted(classes, arrays[y].astype(str))
+            return Dataset(arrays[x], numbers, name, tuple(classes))
     raise DataError(f"{path} must hold the arrays x and y, but has: {', '.join(arrays)}.")
 
 

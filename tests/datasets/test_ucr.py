@@ -69,3 +69,41 @@ def test_decimal_commas_between_semicolons(tmp_path):
 def test_a_damaged_table_names_the_line(tmp_path, text, message):
     with pytest.raises(DataError, match=message):
         load_dataset(write(tmp_path / "Set_TEST.tsv", text))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "t1,t2,Label\n0.5,-1,café\n2,3,tea\n4,5,café",
+        ",label,0,1\n0,café,0.5,-1\n1,tea,2,3\n2,café,4,5",  # DataFrame.to_csv
+        ",0,1,class\n0,0.5,-1,café\n1,2,3,tea\n2,4,5,café",
+        "café,0.5,\u22121\ntea,2,3\ncafe\u0301,4,5",
+    ],
+)
+def test_a_header_names_the_labels_and_text_is_normalised(tmp_path, text):
+    (path := tmp_path / "series.csv").write_text(text, encoding="utf-8")
+    data = load_dataset(path)
+    assert data.x.tolist() == [[0.5, -1], [2, 3], [4, 5]]
+    assert (data.y.tolist(), data.classes) == ([0, 1, 0], ("café", "tea"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("0.5,0.7,1\n0.2,0.1,2", "Line 1 .* label 0.5, which looks like a value"),
+        ("gun,1,2\npoint,3,4\nGun,5,6", "'Gun' and 'gun'"),
+        ("1,1,2\n2,3,4\nTotal,4,6", "Line 3 .* sums up"),
+    ],
+)
+def test_rows_that_would_become_false_classes_are_refused(tmp_path, text, message):
+    (path := tmp_path / "series.csv").write_text(text)
+    with pytest.raises(DataError, match=message):
+        load_dataset(path)
+
+
+def test_both_splits_of_an_archive_number_their_words_alike(tmp_path):
+    x = np.zeros((2, 3))
+    np.savez(
+        path := tmp_path / "set.npz", x_train=x, y_train=["a", "b"], x_test=x, y_test=["c", "b"]
+    )
+    assert [load_dataset(path, split).y.tolist() for split in ("train", "test")] == [[0, 1], [2, 1]]

@@ -101,6 +101,8 @@ def _neurons(nir: Any, model: Neuron, shape: Shape, dt: float) -> tuple[Any, np.
 
 
 def _chain(nir: Any, connection: Connection, source: Shape, bias: np.ndarray) -> list[Any]:
+    if connection.target is not None:
+        raise ModelError(f"its neurons have one input, and no {connection.target} besides.")
     if isinstance(connection, Dense):
         flatten = [nir.Flatten({"input": np.array(source)}, 0, -1)] if len(source) > 1 else []
         return [*flatten, nir.Affine(np.array(connection.weights), bias)]
