@@ -30,6 +30,7 @@ _EXPORTS = {
         *("fi_curve", "envelope", "interval_diagram"),
         *("reset_diagram", "regime_map", "set_point"),
     ],
+    "analysis.regenerate": ["figures"],
     "analysis.explorer": ["explore"],
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
