@@ -2,15 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from brian2 import second
 
-from evolbrian.datasets import EventDataset
-from evolbrian.datasets.sequences import SequenceDataset
 from evolbrian.engine.execution import Execution
 from evolbrian.engine.job import check_result_size, float_type
 from evolbrian.engine.readout import NO_PREDICTION
@@ -115,8 +112,8 @@ def classify(
         dt=dt,
         readout=readout,
         is_normalised=method != "none",
-        event_steps=partial(data.steps, items) if isinstance(data, EventDataset) else None,
-        sequence_steps=data.steps if isinstance(data, SequenceDataset) else None,
+        data=data,
+        items=items,
     )
     precision = float_type(dtype)
     execution = Execution(backend, workers, progress, seed, executor, out)

@@ -1,12 +1,14 @@
 """The settings of a classification, with the defaults that suit the network."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from brian2 import Hz, ms, second
 
 from evolbrian.conversion.nir.neurons import SILENT, nir_kind, with_reset
+from evolbrian.datasets import Dataset, EventDataset
+from evolbrian.datasets.sequences import SequenceDataset
 from evolbrian.engine.job import count_steps
 from evolbrian.errors import DataError, SettingError, check_choice
 from evolbrian.networks import Network
@@ -75,14 +77,16 @@ def choose_protocol(
     dt: Any,
     readout: str | None = None,
     is_normalised: bool = False,
-    event_steps: Callable[[float], int] | None = None,
-    sequence_steps: int | None = None,
+    data: Dataset | EventDataset | None = None,
+    items: Any = None,
 ) -> Protocol:
     """The paper's protocol for its networks or when a model is named; else what converts best.
 
-    `event_steps` is given for recordings: the steps that they take at a time step. A network
-    from `train` has as its defaults the settings that it was trained with.
+    A network from `train` has as its defaults the settings that it was trained with. Recordings
+    and sequences run for as long as the chosen `items` of `data` last.
     """
+    own = {EventDataset: EVENTS, SequenceDataset: SEQUENCE}
+    own_input = next((name for kind, name in own.items() if isinstance(data, kind)), None)
     trained = network.metadata.get("trained_with", {})
     is_paper = follows_paper(network, neuron, rule)
     defaults = PAPER if is_paper else LOSSLESS
@@ -102,26 +106,32 @@ def choose_protocol(
         check_time_step(model, step)
     if duration is None and "duration_ms" in trained:
         duration = trained["duration_ms"] * ms
+    elif duration is None and isinstance(data, EventDataset):
+        duration = data.steps(range(len(data)) if items is None else items, step) * step * second
+    elif duration is None and isinstance(data, SequenceDataset):
+        duration = data.steps * step * second
     elif duration is None:
-        own_steps = event_steps(step) if event_steps else sequence_steps
-        duration = own_steps * step * second if own_steps else defaults["duration"]
+        duration = defaults["duration"]
     steps = count_steps("duration", duration, step)
     if rate is None and trained:
         rate = trained["rate_hz"] * Hz
     elif rate is None and is_spike_trained:
         rate = Hz / max(step, float(getattr(network.output.neuron, "dt", None) or 0))
     elif rate is None:  # an analog network for events takes their counts
-        rate = Hz / (steps * step) if event_steps else defaults["rate"]
+        rate = Hz / (steps * step) if own_input == EVENTS else defaults["rate"]
     frequency = positive_setting("rate", rate, Hz)
     check_rate(frequency, step)
-    own = EVENTS if event_steps else SEQUENCE if sequence_steps else None
-    if own and input not in (None, own):
-        raise SettingError(f"The data drives the network with its own {own}, not as {input!r}.")
-    if not own and not input and trained.get("input") in (EVENTS, SEQUENCE):
+    if own_input and input not in (None, own_input):
+        raise SettingError(
+            f"The data drives the network with its own {own_input}, not as {input!r}."
+        )
+    if not own_input and not input and trained.get("input") in (EVENTS, SEQUENCE):
         raise DataError(
             f"The network takes items with a time axis, as (steps, *{network.input_shape})."
         )
-    kind = own or check_choice("input", input or trained.get("input", defaults["input"]), INPUTS)
+    kind = own_input or check_choice(
+        "input", input or trained.get("input", defaults["input"]), INPUTS
+    )
     readout = readout or trained.get("readout")
     output = neurons[network.output.name]
     return Protocol(neurons, kind, frequency, step, steps, _choose_readout(readout, output))

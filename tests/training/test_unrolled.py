@@ -67,9 +67,9 @@ def weights(*shape, mean=0.15):
     return mean + 0.3 * RNG.normal(size=shape)
 
 
-def protocol_for(network, neuron, steps=None, **given):
+def protocol_for(network, neuron, data=None, **given):
     unset = dict.fromkeys(["rule", "reset", "input", "rate", "duration", "dt"])
-    return choose_protocol(network, neuron, **unset | given, sequence_steps=steps)
+    return choose_protocol(network, neuron, **unset | given, data=data)
 
 
 def assert_same_spikes(network, neuron, data, backend="numpy", **given):
@@ -78,7 +78,7 @@ def assert_same_spikes(network, neuron, data, backend="numpy", **given):
         network, data, neuron, **given, record="spikes", record_trials=len(data), seed=5,
         dtype="float64", backend=backend, progress=False,
     )  # fmt: skip
-    protocol = protocol_for(network, neuron, getattr(data, "steps", None), **given)
+    protocol = protocol_for(network, neuron, data, **given)
     with jax.enable_x64():
         unrolled = Unrolled(network, protocol, dtype=np.float64)
         tree = unrolled.learnables.first(np.float64)
@@ -202,7 +202,9 @@ def test_gradients_are_those_of_equations_12_and_13():
     layer = eb.Layer(eb.Dense(W), eb.Dense(U, target="gate_syn"), neuron=alone)
     network = eb.Network(5, [layer], {"spiking": True})
     with jax.enable_x64():
-        unrolled = Unrolled(network, protocol_for(network, None, steps), dtype=np.float64)
+        unrolled = Unrolled(
+            network, protocol_for(network, None, SequenceDataset(x[None], [0])), dtype=np.float64
+        )
 
         def equation_10(tree):
             course = unrolled(tree, x[None], np.zeros((2, 1), np.int32))
