@@ -31,7 +31,9 @@ class DelayedXor:
     def targets(self) -> np.ndarray:
         """(steps, 2) flags: the steps on which each output may fire."""
         targets, asked = np.zeros((len(self.inputs), 2), bool), self.answers != NO_ANSWER
-        targets[self.cues[asked, None] + np.arange(RESPONSE_STEPS), self.answers[asked, None]] = True
+        targets[self.cues[asked, None] + np.arange(RESPONSE_STEPS), self.answers[asked, None]] = (
+            True
+        )
         return targets
 
     def correct(self, spikes: np.ndarray) -> np.ndarray:

@@ -25,7 +25,10 @@ def mean_of_others(values: Any, cluster_size: int) -> Any:
     for part, members in ((values[:, :whole], cluster_size), (values[:, whole:], neurons - whole)):
         if part.size:
             clusters = part.reshape(trials, -1, members)
-            others = clusters.sum(axis=2, keepdims=True) - clusters
+            if members == 2:  # a sum over so short an axis would not vectorise
+                others = clusters[..., ::-1]
+            else:
+                others = clusters.sum(axis=2, keepdims=True) - clusters
             means.append((others / max(members - 1, 1)).reshape(part.shape))
     return xp.concatenate(means, axis=1)
 

@@ -7,8 +7,11 @@ _DEGREES, _STRETCH, _SHEAR, _SHIFT, _WARP = 12, 0.12, 0.15, 0.075, 0.035
 _WARP_GRID = 5
 
 
-def distort(images: jax.Array, key: jax.Array, strength: float = 1) -> jax.Array:
-    """Rotate, stretch, shear, shift and smoothly warp each of (items, ..., rows, columns)."""
+def distort(images: jax.Array, key: jax.Array, strength: float = 1, order: int = 1) -> jax.Array:
+    """Rotate, stretch, shear, shift and smoothly warp each of (items, ..., rows, columns).
+
+    `order` 1 interpolates; 0 takes the nearest pixel, which keeps spikes whole.
+    """
     items, size = len(images), images.shape[-2:]
     affine_key, warp_key = jax.random.split(key)
     amounts = strength * jax.random.uniform(affine_key, (6, items, 1, 1), minval=-1)
@@ -24,7 +27,7 @@ def distort(images: jax.Array, key: jax.Array, strength: float = 1) -> jax.Array
     places = (stretch * turned + shift + 0.5) * lengths - 0.5
 
     def sample(image: jax.Array, place: jax.Array) -> jax.Array:
-        return jax.scipy.ndimage.map_coordinates(image, list(place), order=1)
+        return jax.scipy.ndimage.map_coordinates(image, list(place), order=order)
 
     planes = images.reshape(items, -1, *size)
     return jax.vmap(jax.vmap(sample, (0, None)), (0, 1))(planes, places).reshape(images.shape)

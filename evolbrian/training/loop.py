@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -15,7 +16,8 @@ from evolbrian.errors import SimulationError
 from evolbrian.training.checkpoint import Checkpoint
 from evolbrian.training.schedule import Batches, Schedule
 
-_UPDATES_IN_FLIGHT = 10  # JAX runs ahead of Python; waiting keeps Ctrl-C and the bar prompt
+# Each call of compiled code maps its scratch memory anew, which can cost a third of an update.
+UPDATES_A_CALL = 10
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,8 @@ class State(NamedTuple):
 
 
 def updater(problem: Problem, schedule: Schedule, updates: int) -> tuple[State, Callable]:
-    """The first state, and the compiled `update(state, batch, number)`, which consumes it."""
+    """The first state, and `advance(state, batches, first)`, which consumes a state to make the
+    updates from number `first` on, one for each of up to `UPDATES_A_CALL` batches."""
     optimiser = optax.chain(
         optax.clip_by_global_norm(schedule.clip),
         optax.adamw(
@@ -71,16 +74,28 @@ def updater(problem: Problem, schedule: Schedule, updates: int) -> tuple[State, 
         loss = jnp.where(jnp.isfinite(optax.tree.norm(gradient)), loss, jnp.nan)
         return State(optax.apply_updates(state.parameters, changes), moments, state.loss + loss)
 
+    @partial(jax.jit, donate_argnums=0)
+    def run(state: State, stacked: Any, first: Any, count: Any) -> State:
+        def take(k: Any, state: State) -> State:
+            return update(state, jax.tree.map(lambda array: array[k], stacked), first + k)
+
+        return jax.lax.fori_loop(0, count, take, state)
+
+    def advance(state: State, batches: list[Any], first: int) -> State:
+        padded = batches + batches[:1] * (UPDATES_A_CALL - len(batches))
+        return run(
+            state, jax.tree.map(lambda *parts: np.stack(parts), *padded), first, len(batches)
+        )
+
     parameters = jax.tree.map(jnp.array, problem.parameters)
-    first = State(parameters, jax.jit(optimiser.init)(parameters), jnp.zeros(()))
-    return first, jax.jit(update, donate_argnums=0)
+    return State(parameters, jax.jit(optimiser.init)(parameters), jnp.zeros(())), advance
 
 
 def fit(problem: Problem, schedule: Schedule, checkpoint: Checkpoint, progress: bool = True) -> Fit:
     """Train, or resume. The caller hands the finished network to `checkpoint.deliver`."""
     training, validation = schedule.split(problem.items)
     batches = Batches(schedule, training)
-    state, update = updater(problem, schedule, batches.total)
+    state, advance = updater(problem, schedule, batches.total)
     validate = _validator(problem, schedule, validation, batches.size)
     identity = problem.identity | {"starting weights": jax.tree.leaves(problem.parameters)}
     settings = asdict(schedule)
@@ -93,12 +108,20 @@ def fit(problem: Problem, schedule: Schedule, checkpoint: Checkpoint, progress: 
         (state, best), reached = earlier
         done, history = reached["updates"], reached["history"]
 
+    def next_check(done: int) -> int:
+        return min(batches.total, (done // batches.per_check + 1) * batches.per_check)
+
+    def batches_from(first: int) -> list[Any]:
+        return [
+            problem.batch(batches[number], np.random.default_rng([schedule.seed, number, 2]))
+            for number in range(first, min(next_check(first), first + UPDATES_A_CALL))
+        ]
+
     with checkpoint.held(), progress_bar("Training", batches.total, progress, done) as bar:
-        while done < batches.total and not _has_stalled(history, schedule):
-            check = min(batches.total, (done // batches.per_check + 1) * batches.per_check)
-            for number in range(done, stop := min(check, done + _UPDATES_IN_FLIGHT)):
-                generator = np.random.default_rng([schedule.seed, number, 2])
-                state = update(state, problem.batch(batches[number], generator), number)
+        coming = batches_from(done)
+        while coming and not _has_stalled(history, schedule):
+            state, stop = advance(state, coming, done), done + len(coming)
+            check, coming = next_check(done), batches_from(stop)  # while the device computes
             if not np.isfinite(loss := float(state.loss)):
                 raise _diverged(stop, checkpoint)
             bar.update(stop - done)

@@ -138,8 +138,8 @@ def spiking_problem(
         (x, wanted), (noise_key, augment_key) = batch, jax.random.split(key)
         x = x.astype(unrolled.dtype)
         if augment and is_training:
-            x = augment(x, augment_key)
-        if isinstance(data, SequenceDataset):
+            x = augment(x, augment_key)  # it also expands the items, if they need that
+        elif isinstance(data, SequenceDataset):
             x = data.expand(x)
         keys = jax.random.bits(noise_key, (2, len(x)), jnp.uint32).view(jnp.int32)
         return score(unrolled(tree, x, keys).readout, wanted)
