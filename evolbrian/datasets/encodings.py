@@ -7,6 +7,7 @@ import numpy as np
 
 from evolbrian.datasets.dataset import Dataset
 from evolbrian.datasets.events import EventDataset
+from evolbrian.datasets.series_windows import SeriesWindows
 from evolbrian.errors import DataError
 
 
@@ -37,8 +38,8 @@ class _Framed(EventDataset):
         return neurons, steps * self.frames.dt
 
 
-type Encoding = Frames
-_KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Frames,)}
+type Encoding = Frames | SeriesWindows
+_KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Frames, SeriesWindows)}
 
 
 def encoding_to_json(encoding: Encoding) -> dict[str, Any]:

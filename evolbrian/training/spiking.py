@@ -14,7 +14,7 @@ from brian2 import Hz, ms
 from evolbrian.conversion import load_network
 from evolbrian.datasets import Dataset, EventDataset, load_dataset
 from evolbrian.datasets.sequences import SequenceDataset
-from evolbrian.engine.job import check_result_size, float_type
+from evolbrian.engine.job import check_result_size, count_steps, float_type
 from evolbrian.errors import DataError, SettingError, check_choice
 from evolbrian.networks import Layer, Network
 from evolbrian.neurons import LIF
@@ -50,6 +50,7 @@ def train(
     duration: Any = None,
     dt: Any = None,
     readout: str | None = None,
+    test_duration: Any = None,
     sharpness: float | None = None,
     augment: Augment | None = None,
     epochs: int = 10,
@@ -78,6 +79,8 @@ def train(
             `(x, targets)`, with the readout wanted on each step as (items, steps, outputs).
         input, rate, duration, dt, readout: As for `classify`. Items with no time axis are by
             default shown as Poisson input at 1000 Hz for 25 ms.
+        test_duration: The default duration of `classify` for the result, if not that of the
+            training. A longer one averages out the input's noise.
         sharpness: For "count", the logit of an output that fires on every step.
         augment: `augment(x, key)` changes a batch of training items, in JAX.
         epochs, batch_size, learning_rate: Of AdamW, whose rate decays to zero along a cosine.
@@ -103,6 +106,9 @@ def train(
     data = as_input_of(network, load_dataset(data, "train"))
     given = {"input": input, "rate": rate, "duration": duration, "dt": dt, "readout": readout}
     protocol, settings = _protocol(network, data, given)
+    if test_duration is not None:
+        steps = count_steps("test_duration", test_duration, protocol.dt)
+        settings["duration_ms"] = round(steps * protocol.dt * 1e3, 9)
     check_data(network, data, protocol.input)
     neurons = protocol.steps * min(batch_size, len(data)) * sum(map(network.size, network.shapes))
     size = neurons * _ARRAYS_A_NEURON * np.dtype(precision).itemsize
