@@ -16,6 +16,10 @@ _EXPORTS = {
     "conversion": ["load_network", "normalise", "to_nir"],
     "datasets": ["Dataset", "EventDataset", "load_dataset"],
     "synapses": ["build", "Layers"],
+    "datasets.xor": ["delayed_xor"],
+    "simulation.xor": ["answer_xor"],
+    "training.spiking": ["train"],
+    "training.bsnn": ["train_bsnn"],
     "engine.cuda": ["set_cuda_device"],
     "simulation": [
         *("simulate", "classify", "Classification", "save_result", "load_result"),

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from evolbrian.errors import DataError, SettingError
 from evolbrian.networks import Network
-from evolbrian.storage import PathLike, load_archive, save_archive
+from evolbrian.storage import PathLike, holds_other_arrays, load_archive, save_archive, user_path
 
 _KIND = "training checkpoint"
 _LARGEST_TIME_SHARE = 0.05
@@ -22,13 +22,15 @@ class Checkpoint:
     """With no output file, it keeps nothing."""
 
     def __init__(self, out: PathLike | None = None) -> None:
-        self.out = None if out is None else Path(out).expanduser()
+        self.out = None if out is None else user_path(out)
         self.path = Path(f"{self.out}.checkpoint")
         self._header: dict[str, Any] = {}
         self._arrays: dict[str, Any] = {}
         self._due = 0.0
         if self.out and self.out.is_dir():
             raise SettingError(f"{out} is a folder: name a file for the network.")
+        if self.out and holds_other_arrays(self.out, "network"):
+            raise SettingError(f"{out} holds something other than a network: name another file.")
         if self.out and self.path.exists():
             self._header, self._arrays = load_archive(self.path, _KIND)
 

@@ -167,7 +167,7 @@ def _validator(
             for start in range(0, len(items), size)
         ]
         loss, accuracy = np.hstack(parts)[:, : len(items)].mean(axis=1, dtype=float)
-        return {"validation_loss": loss, "validation_accuracy": 100 * accuracy}
+        return {"validation_loss": float(loss), "validation_accuracy": float(100 * accuracy)}
 
     return validate
 

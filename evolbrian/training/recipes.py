@@ -116,7 +116,7 @@ def for_series(data: Dataset, design: Design) -> Recipe:
 
 
 def for_xor(stream: DelayedXor, design: Design) -> Recipe:
-    """Trains on stretches of the stream. With no bifurcation, only a slower leak can hold a sign."""
+    """Trains on stretches of the stream. The control needs a slower leak to hold a sign."""
     output = BifurcationNeuron(lam_max=0, b=0.2)
     hidden = {"gamma": 0.5, "b": 0.2} if design.bifurcation else {"gamma": 0.1, "b": 0}
     network = design.network((3,), [64, 64], 2, output=output, gain=2, **hidden)
