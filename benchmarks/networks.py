@@ -1,10 +1,15 @@
-"""The bundled networks in evolbrian and in its peers, side by side, each at its best batch size."""
+"""Networks in evolbrian and in its peers, side by side, each at its best batch size.
+
+A model is one of the reference networks, or an architecture string, which gets random weights.
+"""
 
 import argparse
 import json
 import os
+import tempfile
 import time
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,87 +18,100 @@ import evolbrian as eb
 from benchmarks.measuring import measure
 from benchmarks.peers import STEPS, layers_of
 from evolbrian.cli.output import print_table
+from evolbrian.engine.workers import available_cores
+from evolbrian.training.initial import random_network
 
+REFERENCE = Path(__file__).parents[1] / "tests" / "data" / "reference"
 PEERS = ["brian2_stock", "spikingjelly_if", "torch_compiled", "jax_scan", "scipy_sparse"]
-BATCHES = {
-    ("cpu", "fashion-dense"): [16, 64, 256, 1024],
-    ("cpu", "fashion-conv"): [1, 4, 16, 64],
-    ("cuda", "fashion-dense"): [2500, 10000],
-    ("cuda", "fashion-conv"): [1000, 2500, 10000],
+BATCHES = {  # by device, and by whether the network is dense
+    ("cpu", True): [16, 64, 256, 1024],
+    ("cpu", False): [1, 4, 16, 64],
+    ("cuda", True): [2500, 10000],
+    ("cuda", False): [1000, 2500, 10000],
 }
 REPEATS = 3  # the fastest counts, for every contender
 
 
+def network_of(model: str) -> eb.Network:
+    path = REFERENCE / f"{model}.npz"
+    return eb.load_network(path) if path.exists() else random_network(model, seed=1)
+
+
 def time_evolbrian(
-    model: str, device: str, workers: int, trials: int, widened: bool = False
+    model: str, device: str, trials: int, workers: int = 1, widened: bool = False
 ) -> dict[str, Any]:
     """`seconds.run`, which includes feeding the workers and all measures over time."""
-    network = eb.load_network(model)
-    if widened:  # the bundled weights fit in float16, which the dense kernel makes use of
+    network = network_of(model)
+    if widened:  # the reference weights fit in float16, which the kernels make use of
         weights = [matrix * np.float32(1 + 2**-20) for _, matrix in layers_of(network)]
         network = eb.Network(network.input_shape, map(eb.Dense, weights))
     backend = "cuda" if device == "cuda" else "cpp"
-    options: dict[str, Any] = {
-        "rule": "released",
-        "seed": 1,
-        "backend": backend,
-        "workers": workers,
-    }
-    results = [
-        eb.classify(network, "fashion-mnist", trials=trials, **options) for _ in range(REPEATS)
-    ]
-    seconds = min(result.seconds["run"] for result in results)
-    return {"seconds": seconds, "trials": trials, "accuracy": results[0].accuracy}
+    options: dict[str, Any] = {"rule": "released", "seed": 1, "workers": workers, "trials": trials}
+    seconds, finished = [], []
+    for _ in range(REPEATS):
+        result = eb.classify(network, "fashion-mnist", backend=backend, **options)
+        seconds.append(result.seconds["run"])
+        finished.append(time.time())
+    return _result(min(seconds), trials, result.accuracy, finished[0])
 
 
-def time_peer(model: str, device: str, peer: str, batch: int) -> dict[str, Any]:
+def time_peer(model: str, device: str, trials: int, peer: str, batch: int) -> dict[str, Any]:
     """Compilation and the first run are not timed."""
-    network, data = eb.load_network(model), eb.load_dataset("fashion-mnist")
-    trials = max(batch, 64)
+    network, data = network_of(model), eb.load_dataset("fashion-mnist")
+    is_stock = peer == "brian2_stock"
+    trials = max(batch, 64 if is_stock or device == "cpu" else trials // batch * batch)
     images = network.as_batch(data.values(slice(trials)))
     module = import_module(f"benchmarks.peers.{peer}")
-    if peer == "brian2_stock":
-        counts, seconds = module.run(network, images, device)
+    if is_stock:
+        counts, fastest = module.run(network, images, device)
+        finished = [time.time()]
     else:
         run = module.prepare(network, batch, device)
-        run(images[:batch])
-        seconds = np.inf
-        for _ in range(REPEATS):
+        seconds, finished = [], []
+        for _ in range(1 + REPEATS):
             started = time.perf_counter()
             counts = np.concatenate([run(part) for part in np.split(images, trials // batch)])
-            seconds = min(seconds, time.perf_counter() - started)
+            seconds.append(time.perf_counter() - started)
+            finished.append(time.time())
+        fastest = min(seconds[1:])
     accuracy = 100 * float(np.mean(counts.argmax(axis=1) == data.y[:trials]))
-    return {"seconds": seconds, "trials": trials, "accuracy": accuracy}
+    return _result(fastest, trials, accuracy, finished[0])
 
 
-def compare(model: str, device: str, peers: list[str], trials: int) -> None:
-    cores = len(os.sched_getaffinity(0)) if device == "cuda" else 1
+def _result(seconds: float, trials: int, accuracy: float, first_result: float) -> dict[str, Any]:
+    cost = 1e6 * seconds / (trials * STEPS)
+    return {"cost": cost, "trials": trials, "accuracy": accuracy, "first_result": first_result}
+
+
+def compare(model: str, options: argparse.Namespace) -> None:
+    device = options.device
+    cores = available_cores() if device == "cuda" else 1
+    is_dense = all(kind == "dense" for kind, _ in layers_of(network_of(model)))
     rows = []
 
-    def attempt(name: str, batch: Any, arguments: list[Any], cores: int) -> float:
-        started = time.perf_counter()
-        result = measure(__spec__.name, [model, device, *arguments], cores)
+    def attempt(name: str, batch: Any, arguments: list[Any], cores: int = cores) -> float:
+        started = time.time()
+        result = measure(__spec__.name, [model, device, options.trials, *arguments], cores)
         if "failure" in result:
             rows.append([name, batch, result["failure"], "", "", ""])
             return np.inf
-        cost = 1e6 * result["seconds"] / (result["trials"] * STEPS)
-        whole = f"{time.perf_counter() - started:.1f}"
-        rows.append(
-            [name, batch, f"{cost:.3g}", f"{result['accuracy']:.1f}", result["trials"], whole]
-        )
-        return float(cost)
+        figures = [f"{result['cost']:.3g}", f"{result['accuracy']:.1f}", result["trials"]]
+        rows.append([name, batch, *figures, f"{result['first_result'] - started:.1f}"])
+        return float(result["cost"])
 
-    ours = attempt("evolbrian", "auto", ["evolbrian", 1, trials], cores)
+    attempt("evolbrian, empty build cache", "auto", ["evolbrian"])
+    ours = attempt("evolbrian", "auto", ["evolbrian"])
     if device == "cpu":
-        paired = attempt("evolbrian, 2 workers", "auto", ["evolbrian", 2, trials], 2)
-    if (model, device) == ("fashion-dense", "cpu"):
-        attempt("evolbrian, float32 weights", "auto", ["evolbrian", 1, trials, True], cores)
+        paired = attempt("evolbrian, 2 workers", "auto", ["evolbrian", 2], 2)
+    if model == "fashion-dense":
+        attempt("evolbrian, float32 weights", "auto", ["evolbrian", 1, True])
+    batches = options.batches or BATCHES[device, is_dense]
     fastest = min(
         (
-            attempt(peer, batch, [peer, batch], cores)
-            for peer in peers
-            if peer != "scipy_sparse" or (model, device) == ("fashion-dense", "cpu")
-            for batch in ([1] if peer == "brian2_stock" else BATCHES[device, model])
+            attempt(peer, batch, [peer, batch])
+            for peer in options.peers
+            if peer != "scipy_sparse" or (is_dense and device == "cpu")
+            for batch in ([1] if peer == "brian2_stock" else batches)
         ),
         default=np.inf,
     )
@@ -101,7 +119,8 @@ def compare(model: str, device: str, peers: list[str], trials: int) -> None:
     if device == "cpu":
         verdict += f"; two workers are {ours / paired:.2f} times as fast as one"
     print(f"\n{model} on {device}")
-    print_table([["", "batch", "us an image-step", "accuracy", "trials", "process (s)"], *rows])
+    header = ["", "batch", "us an image-step", "accuracy", "trials", "launch to first result (s)"]
+    print_table([header, *rows])
     print(verdict, flush=True)
 
 
@@ -110,18 +129,20 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--models", nargs="+", default=["fashion-dense", "fashion-conv"])
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
-    parser.add_argument("--trials", type=int, default=10_000, help="for evolbrian")
+    parser.add_argument("--batches", type=int, nargs="+", help="for the peers")
+    parser.add_argument("--trials", type=int, default=10_000, help="slow peers run fewer")
     parser.add_argument("--measure", type=json.loads, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.measure:
-        model, device, contender, *sizes = options.measure
+        model, device, trials, contender, *sizes = options.measure
         if contender == "evolbrian":
-            print(json.dumps(time_evolbrian(model, device, *sizes)))
+            print(json.dumps(time_evolbrian(model, device, trials, *sizes)))
         else:
-            print(json.dumps(time_peer(model, device, contender, *sizes)))
+            print(json.dumps(time_peer(model, device, trials, contender, *sizes)))
         return
     for model in options.models:
-        compare(model, options.device, options.peers, options.trials)
+        with tempfile.TemporaryDirectory() as os.environ["EVOLBRIAN_CACHE"]:
+            compare(model, options)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""`simulate` beside the plain Brian2 script for the same sweep, on one core each.
+"""`simulate` beside the plain Brian2 script for the same sweep, on one core or one GPU each.
 
-Brian2 runs in C++ standalone mode with its default flags, and with its parameters as constants.
+Brian2 runs in standalone mode with its default flags, and with its parameters as constants.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from brian2 import ms, mV
 import evolbrian as eb
 from benchmarks.measuring import measure
 from evolbrian.cli.output import print_table
+from evolbrian.engine.workers import available_cores
 
 MODELS: dict[str, dict[str, Any]] = {
     "Izhikevich": {
@@ -60,13 +61,25 @@ CASES = [
     ("noisy LIF", 10_000, 1000, False),
     ("Hodgkin-Huxley", 1000, 1000, False),
 ]
+GPU_CASES = [
+    ("Izhikevich", 1000, 1000, True),
+    ("Izhikevich", 1_000_000, 1000, False),
+    ("noisy LIF", 100_000, 1000, False),
+    ("Hodgkin-Huxley", 100_000, 1000, False),
+]
 
 
-def time_evolbrian(model: str, currents: np.ndarray, duration: Any, traced: bool) -> dict[str, Any]:
+def time_evolbrian(
+    device: str, model: str, currents: np.ndarray, duration: Any, traced: bool
+) -> dict[str, Any]:
+    options: dict[str, Any] = {"seed": 1, "backend": "cuda" if device == "cuda" else "auto"}
+
     def call() -> tuple[float, Any]:
         started = time.perf_counter()
         neuron = eb.Neuron(**MODELS[model])
-        result = eb.simulate(neuron, duration, sweep={"I": currents}, record=["v"] * traced, seed=1)
+        result = eb.simulate(
+            neuron, duration, sweep={"I": currents}, record=["v"] * traced, **options
+        )
         return time.perf_counter() - started, result
 
     eb.simulate  # noqa: B018 - imports are not timed, for Brian2 either
@@ -74,9 +87,15 @@ def time_evolbrian(model: str, currents: np.ndarray, duration: Any, traced: bool
     return {"first": first, "again": again, "spikes": int(result.spike_count.sum())}
 
 
-def time_brian(model: str, currents: np.ndarray, duration: Any, traced: bool) -> dict[str, Any]:
+def time_brian(
+    device: str, model: str, currents: np.ndarray, duration: Any, traced: bool
+) -> dict[str, Any]:
     started = time.perf_counter()
-    brian2.set_device("cpp_standalone", directory=os.environ["EVOLBRIAN_CACHE"])
+    project = os.path.join(os.environ["EVOLBRIAN_CACHE"], "project")
+    if device == "cuda":
+        eb.set_cuda_device(directory=project)
+    else:
+        brian2.set_device("cpp_standalone", directory=project)
     arguments = dict(MODELS[model])
     constants, initial = dict(arguments.pop("parameters")), arguments.pop("initial", {})
     del constants["I"]
@@ -95,21 +114,24 @@ def time_brian(model: str, currents: np.ndarray, duration: Any, traced: bool) ->
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", type=int, nargs="+", default=range(len(CASES)))
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--cases", type=int, nargs="+", help="by number; by default all")
     parser.add_argument("--measure", type=json.loads, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.measure:
-        contender, model, cells, duration, traced = options.measure
+        contender, device, model, cells, duration, traced = options.measure
         timer = time_evolbrian if contender == "evolbrian" else time_brian
         with tempfile.TemporaryDirectory() as os.environ["EVOLBRIAN_CACHE"]:
-            print(json.dumps(timer(model, np.linspace(15, 0, cells), duration * ms, traced)))
+            currents = np.linspace(15, 0, cells)
+            print(json.dumps(timer(device, model, currents, duration * ms, traced)))
         return
     rows: list[list[Any]] = [
         ["model", "cells", "ms", "trace", "", "first (s)", "again (s)", "spikes"]
     ]
-    for case in (CASES[index] for index in options.cases):
+    cases, cores = (GPU_CASES, available_cores()) if options.device == "cuda" else (CASES, 1)
+    for case in (cases[index] for index in options.cases or range(len(cases))):
         for contender in ("evolbrian", "Brian2"):
-            result = measure(__spec__.name, [contender, *case], cores=1)
+            result = measure(__spec__.name, [contender, options.device, *case], cores)
             times = [f"{result.get(key, np.nan):.2f}" for key in ("first", "again")]
             rows.append([*case, contender, *times, result.get("spikes", result.get("failure"))])
     print_table(rows)

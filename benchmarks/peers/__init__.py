@@ -1,4 +1,4 @@
-"""Other ways to run the bundled networks: Evol's released rule, Poisson input at 200 Hz, float32.
+"""Other ways to run the reference networks: Evol's released rule, Poisson input at 200 Hz, float32.
 
 Each module's `prepare(network, batch, device)` returns a function from a batch of images to
 output counts. The first call may compile; later ones are timed.

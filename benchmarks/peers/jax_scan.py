@@ -32,7 +32,9 @@ def prepare(network: Network, batch: int, device: str) -> Callable[[np.ndarray],
         return (x[:, ::2, ::2] + x[:, ::2, 1::2] + x[:, 1::2, ::2] + x[:, 1::2, 1::2]) * 0.25
 
     @jax.jit
-    def run(weights: list[Any], chance: Any, key: Any) -> Any:
+    def run(weights: list[Any], images: Any, key: Any) -> Any:
+        chance = images[:, 0, ..., None] * SPIKE_PROBABILITY
+
         def step(carry: Any, key: Any) -> Any:
             states, counts = carry
             x = (jax.random.uniform(key, chance.shape) < chance).astype(jnp.float32)
@@ -50,4 +52,4 @@ def prepare(network: Network, batch: int, device: str) -> Callable[[np.ndarray],
         return jax.lax.scan(step, start, jax.random.split(key, STEPS))[0][1]
 
     key = jax.random.key(1, impl="rbg")
-    return lambda images: np.asarray(run(weights, images[:, 0, ..., None] * SPIKE_PROBABILITY, key))
+    return lambda images: np.asarray(run(weights, images, key))

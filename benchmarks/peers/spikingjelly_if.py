@@ -28,7 +28,7 @@ def prepare(network: Network, batch: int, device: str) -> Callable[[np.ndarray],
     encoder = encoding.PoissonEncoder()
 
     def run(images: np.ndarray) -> np.ndarray:
-        chance = torch.tensor(images * SPIKE_PROBABILITY, device=device)
+        chance = torch.from_numpy(images).to(device) * SPIKE_PROBABILITY
         functional.reset_net(model)
         counts = model(encoder(chance))
         for _ in range(STEPS - 1):

@@ -40,7 +40,7 @@ def prepare(network: Network, batch: int, device: str) -> Callable[[np.ndarray],
         counts.add_(x)
 
     def run(images: np.ndarray) -> np.ndarray:
-        chance.copy_(torch.tensor(images * SPIKE_PROBABILITY))
+        chance.copy_(torch.from_numpy(images)).mul_(SPIKE_PROBABILITY)
         counts.zero_()
         for v, E in states:
             v.zero_()

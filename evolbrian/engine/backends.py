@@ -19,7 +19,7 @@ from evolbrian.errors import BackendError, check_choice
 
 BACKENDS = ("auto", "numpy", "cpp", "cuda")
 _TOOLCHAINS = {"cpp": cpp_toolchain, "cuda": cuda_toolchain}
-_BUILD_SECONDS = {"cpp": 3.0, "cuda": 25.0}
+_BUILD_SECONDS = {"cpp": 3.0, "cuda": 4.0}
 _WORTH_LOOKING_FOR_A_GPU = 3.0  # seconds; finding one and starting it take about that long
 # A loop of small calls tends to go on. Its time on NumPy counts twice toward the cost of a build,
 # so no loop takes much longer than it would have on the better backend.

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from evolbrian.engine.processes import Child
-from evolbrian.engine.program import Check, Command, Find, Get, Run, Set
+from evolbrian.engine.program import Check, Coded, Command, Find, Flags, Get, Run, Set
 
 _HEADER = struct.Struct("4q")  # operation, array, and two counts
-_SET, _RUN, _GET, _FIND, _CHECK = range(5)
+_SET, _RUN, _GET, _FIND, _CHECK, _SET_CODED, _SET_FLAGS = range(7)
 
 
 class CompiledProgram(Child):
@@ -24,7 +24,7 @@ class CompiledProgram(Child):
         if not self._arrays:
             listed = json.loads(self.receive())
             self._arrays = {name: (k, np.dtype(dtype)) for k, (name, dtype) in enumerate(listed)}
-        self.send(b"".join(map(self._encode, commands)))
+        self.send(b"".join(part for command in commands for part in self._encode(command)))
         reply, offset = self.receive(), 0
         results: list[Any] = []
         for command in commands:
@@ -41,15 +41,22 @@ class CompiledProgram(Child):
             results.append(values.reshape(command.rows, -1) if isinstance(command, Get) else values)
         return results
 
-    def _encode(self, command: Command) -> bytes:
+    def _encode(self, command: Command) -> list[bytes | memoryview]:
         match command:
+            case Set(array, Coded(codes, table)):
+                index, dtype = self._arrays[array]
+                header = _HEADER.pack(_SET_CODED, index, 1, codes.size)
+                return [header, np.asarray(table, dtype).data, np.ascontiguousarray(codes).data]
+            case Set(array, Flags(shape, places)):
+                header = _HEADER.pack(_SET_FLAGS, self._arrays[array][0], *shape)
+                return [header, struct.pack("q", len(places)), places.astype(np.uint32).data]
             case Set(array, values):
                 index, dtype = self._arrays[array]
-                rows = np.atleast_2d(np.asarray(values, dtype))
-                return _HEADER.pack(_SET, index, *rows.shape) + rows.tobytes()
+                rows = np.atleast_2d(np.ascontiguousarray(values, dtype))
+                return [_HEADER.pack(_SET, index, *rows.shape), rows.data]
             case Run(first, steps):
-                return _HEADER.pack(_RUN, 0, first, steps)
+                return [_HEADER.pack(_RUN, 0, first, steps)]
             case Get(array, rows, columns) | Find(array, rows, columns):
                 operation = _GET if isinstance(command, Get) else _FIND
-                return _HEADER.pack(operation, self._arrays[array][0], rows, columns)
-        return _HEADER.pack(_CHECK, 0, 0, 0)
+                return [_HEADER.pack(operation, self._arrays[array][0], rows, columns)]
+        return [_HEADER.pack(_CHECK, 0, 0, 0)]

@@ -6,8 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-_MAX_NEURONS = 2**25  # keeps the largest GPUs busy; brian2cuda mirrors every array on the host
-_MAX_TRIALS = 2**16
+_MAX_NEURONS = 2**24  # keeps the largest GPUs busy
+_MAX_TRIALS = 2**18
 
 
 class Gpu(NamedTuple):

@@ -18,12 +18,15 @@ from evolbrian.engine.step import Step
 from evolbrian.errors import ModelError
 from evolbrian.neurons import Neuron
 from evolbrian.neurons.checks import blaming
+from evolbrian.neurons.group import on_gpu
 from evolbrian.neurons.quantities import unit_name
+from evolbrian.synapses.intake import STRETCH, Intake
 
 SPIKES = "spikes"  # the name under which spikes are recorded
 TRIALS = "control._trials"  # how many trials of the batch are in use
 KEYS = ("control._key_a", "control._key_b")
 TALLY = "control._tally"
+HISTORY = "_history"
 
 
 def model_structure(neuron: Neuron) -> dict[str, Any]:
@@ -60,10 +63,16 @@ def model_operations(neuron: Neuron, more_code: str = "") -> int:
 
 
 class Batch:
-    """Adds the populations of a plan to an assembly."""
+    """Adds the populations of a plan to an assembly.
 
-    def __init__(self, plan: Plan, assembly: Assembly, tally_columns: int = 0) -> None:
+    On the GPU, each runs a stretch of steps at a time, unless they have to keep `in_step`.
+    """
+
+    def __init__(
+        self, plan: Plan, assembly: Assembly, tally_columns: int = 0, *, in_step: bool = False
+    ) -> None:
         self.plan, self.assembly = plan, assembly
+        assembly.stretch = STRETCH if on_gpu() and not in_step else 1
         self.sites = itertools.count()
         self.control = NeuronGroup(1, "", clock=assembly.clock, name="control", namespace={})
         self.control.state_updater.active = False
@@ -83,7 +92,7 @@ class Batch:
 
     def prepare(self, group: NeuronGroup) -> None:
         """Give the group the indices that `Step` defines."""
-        for index in ("_trial_idx", "_neuron_idx", "_window_idx", "_row_idx"):
+        for index in ("_trial_idx", "_neuron_idx", "_window_idx", "_row_idx", "_stretch_idx"):
             group.variables.add_auxiliary_variable(index, dtype=np.int32)
             group.variables[index].unique = True
         group.variables.add_reference("_dt", self.assembly.clock, "dt", index="0")
@@ -99,6 +108,9 @@ class Batch:
         counters: dict[str, tuple[str, Any]] | None = None,
         start_code: str = "",
         tally_column: int | None = None,
+        watched: str | None = None,
+        intake: Intake | None = None,
+        sources: Sequence[NeuronGroup] = (),
     ) -> None:
         """Replace the group's code objects by one that starts a trial and one that advances it.
 
@@ -106,8 +118,10 @@ class Batch:
             record: Variables to keep in `_trace_NAME`, as they are before each update.
             counters: Arrays to add to after each step, with the expression and its type.
             tally_column: Where to count spikes; given for groups that others read spikes from.
+            watched: A counter that others read after each step. A stretch keeps it in `HISTORY`.
+            intake, sources: For a group that gathers its own input, how and from which groups.
         """
-        size = len(group) // self.plan.batch
+        size, stretch = len(group) // self.plan.batch, self.assembly.stretch
         counters = counters or {}
         for name in neuron.parameters:
             self.assembly.expose(group, name)
@@ -132,16 +146,30 @@ class Batch:
         for name, (expression, _) in counters.items():
             step.run(f"{name} += {expression}")
         kept = {*neuron.states, *counters, *(f"_trace_{name}" for name in record)}
+        if watched and stretch > 1:
+            dtype = group.variables[watched].dtype
+            self.add_array(group, HISTORY, len(group), dtype, stretch, index="_stretch_idx")
+            step.run(f"{HISTORY} = {watched}")
+            kept.add(HISTORY)
+        if intake is not None:
+            for name, length, dtype in intake.arrays(self.plan.batch):
+                self.add_array(group, name, length, dtype)
+                arrays = arrays | {name: (group, name)}
+            arrays = arrays | {f"_spikes_{k}": (item, "_fired") for k, item in enumerate(sources)}
+            arrays |= {name: (group, name) for name in intake.variables}
         if tally_column is not None:
-            group.variables.add_array("_fired", size=len(group), dtype=bool)
+            dtype = np.uint32 if stretch > 1 else bool
+            group.variables.add_array("_fired", size=len(group), dtype=dtype)
             step.run("_fired = _spiked")
             kept.add("_fired")
-            owned = {"_fired", "_spikespace", "_fan_out"} & group.variables.keys()
+            owned = {"_fired", "_fan_out"} & group.variables.keys()
+            owned |= set() if on_gpu() else {"_spikespace"}
             arrays = arrays | {name: (group, name) for name in sorted(owned)}
             arrays["_tally"] = (self.control, "_tally")
         updater = group.state_updater
         stepper = Step(
             group, step, arrays, kept=kept, column=tally_column or 0, **layout,
+            stretch=stretch, intake=intake,
             when=updater.when, order=updater.order, name=f"{group.name}_step",
         )  # fmt: skip
         for replaced in group.contained_objects:

@@ -13,6 +13,30 @@ from brian2 import BrianObject, Clock, Group, Network, second
 from brian2.core.variables import ArrayVariable
 
 
+@dataclass(frozen=True)
+class Coded:
+    """Values as bytes that index a table of 256, which is less to send."""
+
+    codes: np.ndarray
+    table: np.ndarray
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.asarray(self.table, dtype)[self.codes]
+
+
+@dataclass(frozen=True)
+class Flags:
+    """A matrix of flags, as the flat positions of those that are set."""
+
+    shape: tuple[int, int]
+    places: np.ndarray
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        flags = np.zeros(self.shape, dtype or bool)
+        flags.flat[self.places] = True
+        return flags
+
+
 class Set(NamedTuple):
     """Write the start of an array; a matrix goes to the start of each of its rows."""
 
@@ -70,6 +94,7 @@ class Assembly:
     clock: Clock
     objects: list[BrianObject] = field(default_factory=list)
     ports: dict[str, Port] = field(default_factory=dict)
+    stretch: int = 1  # the steps that one call of a code object runs, at most
 
     def expose(self, group: Group, name: str, *, rows: int = 1, is_state: bool = False) -> None:
         variable = group.variables[name]

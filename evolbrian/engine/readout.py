@@ -3,10 +3,12 @@
 import numpy as np
 from brian2 import NeuronGroup
 
-from evolbrian.engine.population import Batch
+from evolbrian.engine.population import HISTORY, Batch
 from evolbrian.synapses.runner import TemplateRunner
 
-PREDICTIONS = "control._predictions"
+LABELS = "control._labels"
+PREDICTIONS = "control._predictions"  # after the latest step
+CORRECT = "control._correct"  # for each step of the window, the trials that were right
 NO_PREDICTION = -1
 
 
@@ -16,13 +18,16 @@ class Readout(TemplateRunner):
     template_package = __package__
 
     def __init__(self, batch: Batch, output: NeuronGroup, score: str) -> None:
-        self.window, self.classes = batch.plan.window, len(output) // batch.plan.batch
-        batch.add_array(batch.control, "_predictions", batch.plan.batch, np.int32, self.window)
-        control = {name: (batch.control, name) for name in ("_trials", "_predictions")}
+        trials, self.window = batch.plan.batch, batch.plan.window
+        self.classes = len(output) // trials
+        widths = {"_labels": trials, "_predictions": trials, "_correct": self.window}
+        for name, width in widths.items():
+            batch.add_array(batch.control, name, width, np.int32)
+        control = {name: (batch.control, name) for name in ("_trials", *widths)}
         super().__init__(
             output,
             "readout",
-            {"_scores": (output, score), **control},
+            {"_scores": (output, HISTORY if HISTORY in output.variables else score), **control},
             template_kwds={"window": self.window, "classes": self.classes},
             when="end",
             name="readout",
@@ -30,5 +35,7 @@ class Readout(TemplateRunner):
 
     def run_numpy(self) -> None:
         scores = self.array("_scores").reshape(-1, self.classes)
-        row = self.array("_predictions").reshape(self.window, -1)[self.timestep % self.window]
-        row[:] = np.where(scores.any(axis=1), scores.argmax(axis=1), NO_PREDICTION)
+        predictions = self.array("_predictions")
+        predictions[:] = np.where(scores.any(axis=1), scores.argmax(axis=1), NO_PREDICTION)
+        is_right = (predictions == self.array("_labels"))[: self.array("_trials")[0]]
+        self.array("_correct")[self.timestep % self.window] = is_right.sum()

@@ -8,6 +8,8 @@ from brian2 import Group, NeuronGroup, prefs
 
 from evolbrian.engine.functions import FUNCTIONS
 from evolbrian.engine.fusion import FusedCode
+from evolbrian.engine.registers import in_registers
+from evolbrian.synapses.intake import Intake
 from evolbrian.synapses.runner import TemplateRunner
 
 _LITERAL = re.compile(r"(?<![\w.])(\d+\.\d*(e[-+]?\d+)?|\d+e[-+]?\d+)(?![\w.])")
@@ -26,6 +28,9 @@ class Step(TemplateRunner):
 
     With `_fired` among `arrays`, it fills `_spikespace` and writes the number of spikes to
     `column` of the table `_tally`; with `_fan_out`, the number of their synapses to the next.
+
+    On the GPU, a call runs up to `stretch` steps, `_stretch_idx` is a step's row among these, and
+    `_fired` has a bit for each. With an `intake`, the group also gathers its own input.
     """
 
     template_package = __package__
@@ -41,6 +46,8 @@ class Step(TemplateRunner):
         window: int,
         only_at_start: bool = False,
         column: int = 0,
+        stretch: int = 1,
+        intake: Intake | None = None,
         **options: Any,
     ) -> None:
         self.size, self.window, self.column = size, window, column
@@ -57,6 +64,9 @@ class Step(TemplateRunner):
             template_kwds={
                 **layout,
                 "typed_literals": _typed_literals,
+                "in_registers": in_registers,
+                "stretch": stretch,
+                "intake": intake or Intake(),
                 "by_trial": size > 1 and "_neuron_idx" in code,
             },
             **options,

@@ -6,14 +6,17 @@ import numpy as np
 
 from evolbrian.datasets import Dataset, EventDataset
 from evolbrian.datasets.sequences import SequenceDataset
+from evolbrian.engine.cuda import has_tensor_cores
 from evolbrian.engine.execution import Execution
 from evolbrian.networks import INPUT, Network
 from evolbrian.simulation.encoders import encoder
-from evolbrian.simulation.network_job import NetworkJob, NetworkPlan, NetworkResult, NetworkShard
+from evolbrian.simulation.network_job import NetworkJob, NetworkResult, NetworkShard
+from evolbrian.simulation.network_plan import NetworkPlan
 from evolbrian.simulation.protocol import Protocol
 from evolbrian.simulation.sizing import batch_size, step_cost
+from evolbrian.synapses.intake import STRETCH, plan_intakes
 from evolbrian.synapses.layer import plan_layers
-from evolbrian.synapses.wiring import neuron_numbers
+from evolbrian.synapses.wiring import Wiring, neuron_numbers
 
 _WINDOW = 256
 _RECORDING_BYTES = 2**25
@@ -54,18 +57,24 @@ class NetworkRun:
         steps, trials = self.protocol.steps, len(items)
         has_events = isinstance(self.data, EventDataset)
         has_sequences = isinstance(self.data, SequenceDataset)
+        streamed = has_events * self.sizes[0] + has_sequences * 4 * sum(self.sizes)
+        recorded = sum(self.network.size(name) * len(names) for name, names in record.items())
 
         def plan_for(backend: str) -> NetworkPlan:
-            recorded = sum(self.network.size(name) * len(names) for name, names in record.items())
-            recorded += has_events * self.sizes[0] + has_sequences * 4 * sum(self.sizes)
+            on_gpu = backend == "cuda"
+            tensor_cores = on_gpu and self.dtype is np.float32 and has_tensor_cores()
+            intakes = plan_intakes(self.layers, tensor_cores=tensor_cores) if on_gpu else ()
+            wanted = 1 if record else batch
             size = batch_size(
-                backend, self.layers, self.sizes, self.dtype, trials, 1 if record else batch
+                backend, self.layers, intakes, self.sizes, streamed, self.dtype, trials, wanted
             )
+            shortest = STRETCH if on_gpu and not record else 1
+            window = _RECORDING_BYTES // (4 * size * (recorded + streamed) + 1)
             return NetworkPlan(
                 self.protocol.dt,
                 self.dtype,
                 batch=size,
-                window=int(np.clip(_RECORDING_BYTES // (4 * size * recorded + 1), 1, _WINDOW)),
+                window=int(np.clip(window, shortest, _WINDOW)),
                 encoder=self.encoder,
                 inputs=self.network.size(INPUT),
                 layers=tuple(self.layers),
@@ -75,6 +84,8 @@ class NetworkRun:
                 has_events=has_events,
                 has_sequences=has_sequences,
                 counts_all=counts_all,
+                intakes=intakes,
+                analog=self._analog_wirings() if on_gpu and not self.encoder else (),
             )
 
         cost = step_cost(
@@ -103,13 +114,25 @@ class NetworkRun:
                 merged.tally[:, number, 1] = merged.tally[:, number, 0] * fan_out[0]
         return merged
 
+    def _analog_wirings(self) -> tuple[tuple[Wiring, ...], ...]:
+        """By layer; none if the input meets max pooling, which is no weighted sum."""
+        network = self.network
+        wirings = tuple(
+            tuple(Wiring.of(network, layer, c) for c in layer.connections if c.source == INPUT)
+            for layer in network.layers
+        )
+        return () if any(item.kind == "max" for own in wirings for item in own) else wirings
+
     def _inputs(self, items: np.ndarray) -> np.ndarray:
         if isinstance(self.data, SequenceDataset):
             values = self.data.values(items)
             steps = self.network.as_batch(values.reshape(-1, *self.data.shape))
             return steps.reshape(len(items), -1, *self.network.input_shape)
         if isinstance(self.data, Dataset):
-            return self.network.as_batch(self.data.values(items))
+            is_bytes = self.data.x.dtype == np.uint8
+            return self.network.as_batch(
+                self.data.x[items] if is_bytes else self.data.values(items)
+            )
         spikes = [np.array(self.data.spikes(item, self.protocol.dt)) for item in items]
         trials = np.repeat(np.arange(len(items)), [part.shape[1] for part in spikes])
         table = np.vstack([trials, np.hstack(spikes)])

@@ -9,6 +9,7 @@ import numpy as np
 from evolbrian.engine.gpu import gpu_batch
 from evolbrian.engine.job import Cost
 from evolbrian.engine.population import model_operations
+from evolbrian.synapses.intake import STRETCH, Intake
 from evolbrian.synapses.layer import LayerPlan
 
 _CACHE_BYTES = 600_000  # the part of a core's second-level cache that a batch may take
@@ -20,22 +21,34 @@ _TYPICAL_ACTIVITY = 0.15  # of the input rate
 def batch_size(
     backend: str,
     layers: Sequence[LayerPlan],
+    intakes: Sequence[Intake],
     sizes: list[int],
+    streamed: int,
     dtype: Any,
     trials: int,
     wanted: int | None,
 ) -> int:
-    """For compiled backends it does not depend on `trials`, so that they share one build."""
+    """For compiled backends it does not depend on `trials`, so that they share one build.
+
+    `streamed` counts the values of input that a trial gets anew at each step.
+    """
     item_bytes = np.dtype(dtype).itemsize
     state = 3 * item_bytes * sum(sizes)
     wirings = [wiring for layer in layers for wiring in layer.wirings]
     weights = item_bytes * sum(math.prod(wiring.packed_shape) for wiring in wirings)
     dense = item_bytes * sum(item.inputs * item.outputs for item in wirings if item.kind == "dense")
+    # The words that a trial adds to the arrays of a stretch: for its input, and for the readout.
+    words = [
+        two - one
+        for intake in intakes
+        for (_, one, _), (_, two, _) in zip(intake.arrays(1), intake.arrays(2), strict=True)
+    ]
+    words += [STRETCH * sizes[-1], STRETCH * streamed] * (backend == "cuda")
     if wanted is not None:
         size = wanted
     elif backend == "cuda":
         arrays = max(len(layer.neuron.equations) for layer in layers) + 4
-        size = gpu_batch(sum(sizes), arrays * item_bytes * sum(sizes), weights)
+        size = gpu_batch(sum(sizes), item_bytes * (arrays * sum(sizes) + sum(words)), weights)
     elif backend == "numpy":
         size = min(4 * _CACHE_BYTES // state, 1024)
     elif dense > max(_CACHE_BYTES, 2 * state):
@@ -45,7 +58,7 @@ def batch_size(
         size = min((_CACHE_BYTES - min(weights, _CACHE_BYTES // 2)) // state, 256)
     if backend == "numpy":
         size = min(size, trials)
-    return max(1, min(size, _MAX_GROUP_SIZE // max(sizes)))
+    return max(1, min(size, _MAX_GROUP_SIZE // max(sizes + words)))
 
 
 def step_cost(

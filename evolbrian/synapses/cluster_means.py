@@ -22,6 +22,7 @@ class ClusterMean(TemplateRunner):
                 "members": self.members,
                 "clusters": -(-self.size // self.members),
                 "trials": trials,
+                "is_fused": "_fired" in group.variables,  # then not all trials may be in use
             },
             when="groups",
             name=f"{group.name}_mean_{mean}",

@@ -74,6 +74,21 @@ class Wiring:
         return math.prod(self.target_shape)
 
     @property
+    def positions(self) -> int:
+        return math.prod(self.target_shape[1:])
+
+    @property
+    def seen_shape(self) -> Shape:
+        """The sources that one target neuron sees."""
+        if self.kind == "dense":
+            return self.source_shape
+        return (self.source_shape[0] // self.groups, *self.window.size)
+
+    @property
+    def seen(self) -> int:
+        return math.prod(self.seen_shape)
+
+    @property
     def tile(self) -> int:
         """Columns in a tile of dense weights."""
         widest = 256 if self.inputs <= _WIDE_TILE_ROWS else 128

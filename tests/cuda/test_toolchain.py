@@ -29,7 +29,7 @@ def test_everything_that_is_missing_is_named(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("free", "neurons", "batch"), [(2**40, 1000, 2**15), (3 * 10**6, 1000, 64), (2**40, 2**26, 1)]
+    ("free", "neurons", "batch"), [(2**40, 1000, 2**14), (3 * 10**6, 1000, 64), (2**40, 2**26, 1)]
 )
 def test_the_batch_follows_the_free_memory(free, neurons, batch, monkeypatch):
     monkeypatch.setattr(gpu, "find_gpu", lambda: Gpu(9.0, free))
@@ -72,7 +72,18 @@ def compile_only(monkeypatch):
 
 @pytest.mark.slow
 @needs_nvcc
-def test_nvcc_compiles_every_kernel_and_neuron_family(compile_only):
+@pytest.mark.parametrize(
+    ("capability", "is_recurrent", "kernels"),
+    [
+        ("9.0", True, ["gather_dense", "gather_conv", "gather_narrow", "follow_leader"]),
+        ("9.0", False, ["pack_patches", "add_to_counts", "kernel_readout"]),
+        ("7.5", False, ["pack_patches"]),
+    ],
+)
+def test_nvcc_compiles_every_kernel_and_neuron_family(
+    capability, is_recurrent, kernels, compile_only, monkeypatch
+):
+    monkeypatch.setenv("EVOLBRIAN_COMPUTE_CAPABILITY", capability)
     own = eb.Neuron(
         "dv/dt = (tanh(I) - v**3)/ms + xi/sqrt(ms) : 1", "v > 1", "v = 0", parameters={"I": 0}
     )
@@ -82,18 +93,14 @@ def test_nvcc_compiles_every_kernel_and_neuron_family(compile_only):
         eb.Evol(),
         eb.Evol(rule="released", reset="subtract"),
     ]
-    families += [eb.AdapEvol(), eb.AdapEvol(rule="released"), own, eb.IF(), eb.IF()]
-    data = (np.zeros((1, 3, 9, 11)), [0])
-    program = compile_only(
-        lambda: eb.classify(every_kind_of_layer(), data, families, readout="input", backend="cuda")
-    )
-    for kernel in (
-        "gather_dense",
-        "gather_conv",
-        "gather_narrow",
-        "follow_leader",
-        "kernel_readout",
-    ):
+    families += [eb.AdapEvol(), eb.AdapEvol(rule="released"), own]
+    families += ["bsnn", eb.IF()]
+    network, data = every_kind_of_layer(), (np.zeros((1, 3, 9, 11)), [0])
+    if not is_recurrent:
+        network, families = eb.Network(network.input_shape, network.layers[:7]), families[:7]
+    options = {"readout": "input", "input": "constant"} if is_recurrent else {}
+    program = compile_only(lambda: eb.classify(network, data, families, backend="cuda", **options))
+    for kernel in kernels:
         assert kernel.encode() in program
 
 

@@ -2,7 +2,7 @@
 #pragma once
 #include <stdint.h>
 #include <string.h>
-#if defined(__SSE2__) && !defined(__CUDACC__)
+#ifdef __SSE2__
 #include <immintrin.h>
 #define EVOLBRIAN_SSE2
 #endif

@@ -13,10 +13,11 @@ struct Array {
     char* data;
     size_t size, width, item_bytes;
     bool (*is_finite)(const char*, size_t);  // null unless the array is a state variable
+    void (*decode)(char*, const char*, size_t);
 };
 
 template <typename T> Array array(T* data, size_t size, size_t width, bool is_state) {
-    return {(char*)data, size, width, sizeof(T), is_state ? all_finite<T> : nullptr};
+    return {(char*)data, size, width, sizeof(T), is_state ? all_finite<T> : nullptr, decode<T>};
 }
 
 // A reply is a series of items: a count, then that many values, padded to 8 bytes.
@@ -45,16 +46,16 @@ public:
 FILE* const replies = fdopen(dup(1), "wb");
 const int printing_is_redirected = dup2(2, 1);
 
-[[noreturn]] inline void serve(Network& network, Clock& clock, const char* listing, std::initializer_list<Array> ports) {
-    enum { SET, RUN, GET, FIND, CHECK };
-    prepare_device();
+template <typename Advance>
+[[noreturn]] void serve(Advance advance, const char* listing, std::initializer_list<Array> ports) {
+    enum { SET, RUN, GET, FIND, CHECK, SET_CODED, SET_FLAGS };
     uint64_t length = strlen(listing);
     fwrite(&length, 8, 1, replies);
     fputs(listing, replies);
     fflush(replies);
 
     const Array* arrays = ports.begin();
-    std::vector<char> request, flags;
+    std::vector<char> request;
     std::vector<int32_t> found;
     Reply reply;
     while (fread(&length, 8, 1, stdin) == 1) {
@@ -76,22 +77,25 @@ const int printing_is_redirected = dup2(2, 1);
                 copy_rows(a.data, stride, next, row_bytes, row_bytes, rows);
                 next += rows * row_bytes;
                 break;
+            case SET_CODED:
+                a.decode(a.data, next, count);
+                next += 256 * a.item_bytes + count;
+                break;
+            case SET_FLAGS: {
+                int64_t raised;
+                memcpy(&raised, next, sizeof raised);
+                set_flags(a.data, stride, row_bytes, rows, next + sizeof raised, raised);
+                next += sizeof raised + 4 * raised;
+                break;
+            }
             case RUN:
-                for (int64_t step = command.rows; step < command.rows + command.columns; step++) {
-                    clock.timestep[0] = step;
-                    clock.t[0] = step * clock.dt[0];
-                    for (const auto& object : network.objects)
-                        if (object.second) object.second();
-                }
+                advance(command.rows, command.columns);
                 break;
             case GET:
                 copy_rows(reply.add(count, rows * row_bytes), row_bytes, a.data, stride, row_bytes, rows);
                 break;
             case FIND: {
-                flags.resize(count);
-                found.resize(count);
-                copy_rows(flags.data(), row_bytes, a.data, stride, row_bytes, rows);
-                const size_t total = find_set(flags.data(), count, found.data());
+                const size_t total = find_flags(a.data, stride, row_bytes, rows, found);
                 memcpy(reply.add(total, 4 * total), found.data(), 4 * total);
                 break;
             }

@@ -4,13 +4,14 @@
 {% block kernel %}
 {% from 'cluster_mean.jinja' import cluster_mean %}
 __global__ void _run_kernel_{{codeobj_name}}(
+    const size_t _threads,
     %KERNEL_PARAMETERS%
     )
 {
     %KERNEL_CONSTANTS%
     {{kernel_lines|autoindent}}
     const size_t _thread = size_t(blockIdx.x) * blockDim.x + threadIdx.x;
-    if (_thread >= {{trials * clusters}}) return;
+    if (_thread >= _threads) return;
     const size_t _cluster = _thread % {{clusters}};
     const size_t _first = _thread / {{clusters}} * {{size}} + _cluster * {{members}};
     if (_cluster < {{size // members}}) {{cluster_mean(_values, _means, members)}}
@@ -21,7 +22,9 @@ __global__ void _run_kernel_{{codeobj_name}}(
 {% endblock %}
 
 {% block kernel_call %}
-    _run_kernel_{{codeobj_name}}<<<{{(trials * clusters + 255) // 256}}, 256>>>(
+    const size_t _threads = size_t({{'evolbrian::stretch.trials' if is_fused else trials}}) * {{clusters}};
+    _run_kernel_{{codeobj_name}}<<<(_threads + 255) / 256, 256>>>(
+        _threads,
         %HOST_PARAMETERS%
     );
     CUDA_CHECK_ERROR("{{codeobj_name}}");

@@ -1,4 +1,4 @@
-// Propagation on the GPU. Spikes are one byte a neuron, and each target gathers its own input.
+// Propagation on the GPU, a step at a time. Spikes are one byte a neuron, and each target gathers its own input.
 // That needs no atomics, and sums in the order of the CPU kernels, so results are repeatable.
 #ifndef EVOLBRIAN_GATHER_H
 #define EVOLBRIAN_GATHER_H
@@ -33,9 +33,9 @@ __device__ inline bool add_fired_rows(T* sums, int columns, Fired fired, Row row
 }
 
 // A warp for each tile and trial. Neighbouring warps share a tile, and so its cache lines.
-template <int Inputs, int Outputs, int Tile, int Trials, typename T>
-__global__ void gather_dense(const char* __restrict__ fired, const T* __restrict__ weights, T* __restrict__ target) {
-    const size_t warp = thread_number() / warp_lanes, trial = warp % Trials, tile = warp / Trials;
+template <int Inputs, int Outputs, int Tile, typename T>
+__global__ void gather_dense(const char* __restrict__ fired, const T* __restrict__ weights, T* __restrict__ target, unsigned trials) {
+    const size_t warp = thread_number() / warp_lanes, trial = warp % trials, tile = warp / trials;
     if (tile * Tile >= Outputs) return;
     const int columns = Outputs - tile * Tile < Tile ? Outputs - tile * Tile : Tile;
     T sums[(Tile + warp_lanes - 1) / warp_lanes] = {};
@@ -49,10 +49,10 @@ __global__ void gather_dense(const char* __restrict__ fired, const T* __restrict
         if (k * warp_lanes + lane < columns) target[trial * Outputs + tile * Tile + k * warp_lanes + lane] += sums[k];
 }
 
-template <int Inputs, int Outputs, int Tile, int Trials, typename T>
-void dense(const char* fired, const T* weights, T* target) {
-    const size_t warps = size_t(Trials) * ((Outputs + Tile - 1) / Tile);
-    gather_dense<Inputs, Outputs, Tile, Trials, T><<<blocks_for(warps * warp_lanes), block_threads>>>(fired, weights, target);
+template <int Inputs, int Outputs, int Tile, typename T>
+void dense(const char* fired, const T* weights, T* target, unsigned trials) {
+    const size_t warps = size_t(trials) * ((Outputs + Tile - 1) / Tile);
+    gather_dense<Inputs, Outputs, Tile, T><<<blocks_for(warps * warp_lanes), block_threads>>>(fired, weights, target, trials);
 }
 
 // The sources that one output position sees in one group of channels, in ascending order.
@@ -65,7 +65,6 @@ template <typename G> struct Patch {
     __device__ int tap(int k) const { return G::channels_last ? k / depth : k % taps; }
 
     __device__ int source(int k) const { return G::seen(position, tap(k), channel(k)); }
-    __device__ bool has_fired(const char* fired, int k) const { return source(k) >= 0 && fired[source(k)]; }
 
     // Where its weights start. Kernel columns are stored reversed.
     __device__ size_t weights(int k) const {
@@ -74,13 +73,30 @@ template <typename G> struct Patch {
     }
 };
 
+// What one neuron sees: `size` sources, each with the place of its weight.
+template <typename G, bool IsPool> struct WindowField : Patch<G> {
+    typedef Patch<G> P;
+    static const int inputs = G::inputs, outputs = G::outputs;
+    int filter;
+
+    __device__ explicit WindowField(unsigned neuron)
+        : P{int(neuron / G::filters), int(neuron % G::filters / P::filters)}, filter(neuron % P::filters) {}
+    __device__ size_t weight(int k) const { return IsPool ? P::position : P::weights(k) + filter; }
+};
+
+// The value of source k in an array of one trial; 0 in the padding and past the field's end.
+template <typename Field, typename T> __device__ inline T word_seen(const Field& field, const T* values, int k) {
+    const int source = k < Field::size ? field.source(k) : -1;
+    return source < 0 ? 0 : values[source];
+}
+
 // A warp for each output position and each `Width` filters of a group.
-template <typename G, int Trials, int Width, typename T>
-__global__ void gather_conv(const char* __restrict__ fired, const T* __restrict__ weights, T* __restrict__ target) {
+template <typename G, int Width, typename T>
+__global__ void gather_conv(const char* __restrict__ fired, const T* __restrict__ weights, T* __restrict__ target, unsigned trials) {
     typedef Patch<G> P;
     const int parts = (P::filters + Width - 1) / Width, positions = G::outputs / G::filters;
     const size_t warp = thread_number() / warp_lanes, trial = warp / (size_t(parts) * G::groups * positions);
-    if (trial >= Trials) return;
+    if (trial >= trials) return;
     const P patch = {int(warp / (parts * G::groups) % positions), int(warp / parts % G::groups)};
     const int first = warp % parts * Width, lane = threadIdx.x % warp_lanes;
     const int columns = P::filters - first < Width ? P::filters - first : Width;
@@ -89,7 +105,7 @@ __global__ void gather_conv(const char* __restrict__ fired, const T* __restrict_
 #pragma unroll
     for (int k = 0; k * warp_lanes < Width; k++) sums[k] = k * warp_lanes + lane < columns ? target[k * warp_lanes] : 0;
     if (!add_fired_rows<P::size, Width>(
-            sums, columns, [=](int k) { return patch.has_fired(fired + trial * G::inputs, k); },
+            sums, columns, [=](int k) { return word_seen(patch, fired + trial * G::inputs, k); },
             [=](int k) { return weights + patch.weights(k) + first; }))
         return;
 #pragma unroll
@@ -98,55 +114,55 @@ __global__ void gather_conv(const char* __restrict__ fired, const T* __restrict_
 }
 
 // A thread for each target: for pooling, and for groups too narrow to occupy a warp.
-template <typename G, int Trials, bool IsPool, typename T>
-__global__ void gather_narrow(const char* __restrict__ fired, const T* __restrict__ weights, T* __restrict__ target) {
-    typedef Patch<G> P;
+template <typename G, bool IsPool, typename T>
+__global__ void gather_narrow(const char* __restrict__ fired, const T* __restrict__ weights, T* __restrict__ target, unsigned trials) {
     const size_t neuron = thread_number(), trial = neuron / G::outputs;
-    if (trial >= Trials) return;
-    const int filter = neuron % G::filters;
-    const P patch = {int(neuron % G::outputs / G::filters), filter / P::filters};
-    for (int k = 0; k < P::size; k++)
-        if (patch.has_fired(fired + trial * G::inputs, k))
-            target[neuron] += weights[IsPool ? patch.position : patch.weights(k) + filter % P::filters];
+    if (trial >= trials) return;
+    const WindowField<G, IsPool> field(neuron % G::outputs);
+    for (int k = 0; k < Patch<G>::size; k++)
+        if (word_seen(field, fired + trial * G::inputs, k)) target[neuron] += weights[field.weight(k)];
 }
 
-template <typename G, int Trials, typename T> void conv(const char* fired, const T* weights, T* target) {
+template <typename G, typename T> void conv(const char* fired, const T* weights, T* target, unsigned trials) {
     const int filters = Patch<G>::filters, width = filters < 128 ? filters : 128;
-    const size_t warps = size_t(Trials) * (G::outputs / filters) * ((filters + width - 1) / width);
+    const size_t warps = size_t(trials) * (G::outputs / filters) * ((filters + width - 1) / width);
     if (filters < 8)
-        gather_narrow<G, Trials, false, T><<<blocks_for(size_t(Trials) * G::outputs), block_threads>>>(fired, weights, target);
+        gather_narrow<G, false, T><<<blocks_for(size_t(trials) * G::outputs), block_threads>>>(fired, weights, target, trials);
     else
-        gather_conv<G, Trials, width, T><<<blocks_for(warps * warp_lanes), block_threads>>>(fired, weights, target);
+        gather_conv<G, width, T><<<blocks_for(warps * warp_lanes), block_threads>>>(fired, weights, target, trials);
 }
 
-template <typename G, int Trials, typename T> void average_pool(const char* fired, const T* weights, T* target) {
-    gather_narrow<G, Trials, true, T><<<blocks_for(size_t(Trials) * G::outputs), block_threads>>>(fired, weights, target);
+template <typename G, typename T> void average_pool(const char* fired, const T* weights, T* target, unsigned trials) {
+    gather_narrow<G, true, T><<<blocks_for(size_t(trials) * G::outputs), block_threads>>>(fired, weights, target, trials);
 }
 
-template <size_t Size> __global__ void count_spikes(const char* fired, int32_t* counts, bool is_start) {
+template <typename Word> __global__ void add_to_counts(const Word* fired, int32_t* counts, size_t size, bool is_start) {
     const size_t neuron = thread_number();
-    if (neuron < Size && (is_start || fired[neuron])) counts[neuron] = (is_start ? 0 : counts[neuron]) + fired[neuron];
+    if (neuron < size && (is_start || fired[neuron])) counts[neuron] = (is_start ? 0 : counts[neuron]) + __popc(fired[neuron]);
 }
 
-template <typename G, int Trials, typename T>
-__global__ void follow_leader(const T* weights, T* target, const int32_t* counts, int32_t* leaders, bool is_start) {
+template <typename Word> void count_spikes(const Word* fired, int32_t* counts, size_t size, bool is_start) {
+    add_to_counts<Word><<<blocks_for(size), block_threads>>>(fired, counts, size, is_start);
+}
+
+template <typename G, typename T>
+__global__ void follow_leader(const T* weights, T* target, unsigned trials, const int32_t* counts, int32_t* leaders, bool is_start) {
     const size_t neuron = thread_number(), trial = neuron / G::outputs;
-    if (trial >= Trials) return;
+    if (trial >= trials) return;
     const Patch<G> patch = {int(neuron % G::outputs / G::filters), int(neuron % G::filters)};
     int32_t highest = 0;
     for (int k = 0; k < Patch<G>::size; k++) {
-        const int32_t count = patch.source(k) < 0 ? 0 : counts[trial * G::inputs + patch.source(k)];
+        const int32_t count = word_seen(patch, counts + trial * G::inputs, k);
         highest = count > highest ? count : highest;
     }
     if (highest > (is_start ? 0 : leaders[neuron])) target[neuron] += weights[patch.position];
     leaders[neuron] = highest;
 }
 
-template <typename G, int Trials, typename T>
-void max_pool(const char* fired, const T* weights, T* target, int32_t* counts, int32_t* leaders, bool is_start) {
-    const size_t sources = size_t(Trials) * G::inputs;
-    count_spikes<sources><<<blocks_for(sources), block_threads>>>(fired, counts, is_start);
-    follow_leader<G, Trials, T><<<blocks_for(size_t(Trials) * G::outputs), block_threads>>>(weights, target, counts, leaders, is_start);
+template <typename G, typename T>
+void max_pool(const char* fired, const T* weights, T* target, unsigned trials, int32_t* counts, int32_t* leaders, bool is_start) {
+    count_spikes(fired, counts, size_t(trials) * G::inputs, is_start);
+    follow_leader<G, T><<<blocks_for(size_t(trials) * G::outputs), block_threads>>>(weights, target, trials, counts, leaders, is_start);
 }
 
 // Flags from the spike list of any Brian2 group, whose length is stored at its end.

@@ -1,6 +1,7 @@
 // Enough of CUDA to run a brian2cuda project on the CPU. It checks the kernels' logic and the
 // host code around them. It cannot show races, limits of real devices, or speed.
 #pragma once
+#ifdef THRUST_INCLUDED
 #define THRUST_DEVICE_SYSTEM THRUST_DEVICE_SYSTEM_CPP
 #include <thrust/device_vector.h>
 #include <thrust/host_vector.h>
@@ -8,6 +9,7 @@
 #include <thrust/sort.h>
 #include <thrust/system_error.h>
 #include <thrust/unique.h>
+#endif
 
 #include <assert.h>
 #include <chrono>
@@ -18,6 +20,7 @@
 #include <random>
 #include <string.h>
 #include <ucontext.h>
+#include <utility>
 #include <vector>
 
 #define __CUDACC__
@@ -36,6 +39,12 @@ struct dim3 {
     dim3(unsigned x = 1) : x(x) {}
 };
 inline dim3 threadIdx, blockIdx, blockDim, gridDim;
+struct alignas(16) uint4 {
+    unsigned x, y, z, w;
+};
+struct alignas(8) float2 {
+    float x, y;
+};
 
 // The threads of a block are fibres, which take turns at each barrier.
 namespace emulator {
@@ -112,6 +121,24 @@ inline void launch(std::function<void()> call, dim3 blocks, dim3 threads, size_t
     }
 }
 
+// mma.m16n8k16, with the layout that the PTX manual gives. Lane 4g + c holds the rows g and g + 8
+// of a and of the sums, column g of b, and along the other axis 2c, 2c + 1, 2c + 8 and 2c + 9.
+inline void multiply(float* sums, const uint32_t* a, const uint32_t* b) {
+    static struct { float a[16][16], b[16][8]; } operands[32][2];
+    Barrier& barrier = warp_barriers[threadIdx.x / 32];
+    auto& shared = operands[threadIdx.x / 32][barrier.round % 2];
+    const auto half = [](uint32_t word, int k) {
+        const int bits = word >> 16 * k & 0xFFFF, exponent = bits >> 10 & 31, sign = bits >> 15 ? -1 : 1;
+        return exponent == 31 ? NAN : ldexpf(sign * (bits % 1024 + 1024 * !!exponent), exponent + !exponent - 25);
+    };
+    const int g = threadIdx.x % 32 / 4, c = threadIdx.x % 4;
+    for (int k = 0; k < 8; k++) shared.a[g + k / 2 % 2 * 8][2 * c + k % 2 + k / 4 * 8] = half(a[k / 2], k % 2);
+    for (int k = 0; k < 4; k++) shared.b[2 * c + k % 2 + k / 2 * 8][g] = half(b[k / 2], k % 2);
+    exchange(0);
+    for (int k = 0; k < 4; k++)
+        for (int n = 0; n < 16; n++) sums[k] += shared.a[g + k / 2 * 8][n] * shared.b[n][2 * c + k % 2];
+}
+
 inline std::mt19937 generator;
 
 }
@@ -124,10 +151,21 @@ inline unsigned __ballot_sync(unsigned, bool vote) {
     for (int lane = 0; lane < 32; lane++) bits |= votes[lane] << lane;
     return bits;
 }
-inline unsigned long long __shfl_down_sync(unsigned, unsigned long long value, int distance) {
+inline unsigned __shfl_xor_sync(unsigned, unsigned value, int mask) {
     const unsigned long long* values = emulator::exchange(value);
-    return threadIdx.x % 32 + distance < 32 ? values[threadIdx.x % 32 + distance] : value;
+    return values[threadIdx.x % 32 ^ mask];
 }
+inline void __syncwarp() { emulator::exchange(0); }
+inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
+inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned shift) {
+    return (uint64_t(high) << 32 | low) << shift % 32 >> 32;
+}
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned picks) {
+    unsigned result = 0;
+    for (int k = 0; k < 4; k++) result |= ((uint64_t(high) << 32 | low) >> 8 * (picks >> 4 * k & 7) & 255) << 8 * k;
+    return result;
+}
+template <typename T> T __ldg(const T* place) { return *place; }
 template <typename T, typename U> T atomicAdd(T* place, U value) { return std::exchange(*place, *place + value); }
 template <typename T, typename U, typename V> T atomicCAS(T* place, U expected, V value) {
     return std::exchange(*place, *place == expected ? value : *place);
@@ -154,6 +192,7 @@ struct cudaFuncAttributes {
 #define cudaDeviceSetLimit(...) cudaSuccess
 #define cudaDeviceSynchronize() cudaSuccess
 #define cudaGetDeviceProperties(...) cudaSuccess
+#define cudaDeviceGetAttribute(multiprocessors, ...) (*(multiprocessors) = 2, cudaSuccess)
 #define cudaFuncGetAttributes(...) cudaSuccess
 #define cudaGetLastError() cudaSuccess
 #define cudaProfilerStop() cudaSuccess
