@@ -1,0 +1,40 @@
+"""What a timed case is, and how a plain Brian2 script is run."""
+
+import gc
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import brian2
+
+#: The timed work. Its number, such as a count of spikes, shows that contenders do the same job.
+type Call = Callable[[], Any]
+#: Makes the input for a size, which is not timed.
+type Prepare = Callable[[int], Call]
+
+BRIAN = "Brian2"
+
+
+class Case(NamedTuple):
+    unit: str  # what the size counts
+    tiny: int
+    usual: int
+    ours: Prepare
+    peer: Prepare | None = None
+    peer_name: str = BRIAN
+    is_script: bool = False  # ours is a Brian2 script too, and both run in standalone mode
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {"tiny": self.tiny, "usual": self.usual, "large": 10 * self.usual}
+
+
+def start_script(mode: str) -> None:
+    """Put Brian2 where a script starts. A standalone project keeps its folder, and so its build."""
+    brian2.device.reinit()
+    brian2.start_scope()
+    gc.collect()  # frees the names of the last run's objects, which the generated files bear
+    if mode == "standalone":
+        brian2.set_device("cpp_standalone", directory="project")
+    else:
+        brian2.prefs.codegen.target = mode
+        brian2.prefs.codegen.runtime.cython.cache_dir = "cython"

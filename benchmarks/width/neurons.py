@@ -1,0 +1,144 @@
+"""Single neurons and sweeps, at 0.1 ms in float64."""
+
+from functools import partial
+from typing import Any
+
+import brian2
+import numpy as np
+from brian2 import ms, second
+
+import evolbrian as eb
+from benchmarks.sweeps import MODELS
+from benchmarks.width.case import Call, Case
+
+_EVOL = """
+dv/dt = E*I_total/ms : 1
+dE/dt = eta*(1/E + gamma*I_total) : 1
+dI_syn/dt = -I_syn/ms : 1
+I_total = I + I_syn : 1 (constant over dt)
+I : 1
+"""
+
+
+def _currents(cells: int) -> np.ndarray:
+    return np.linspace(15, 0, cells)
+
+
+def simulated(model: str, cells: int, duration: Any = second, record: Any = ()) -> Call:
+    sweep = {"I": _currents(cells)}
+    return lambda: eb.simulate(
+        eb.Neuron(**MODELS[model]), duration, sweep=sweep, record=record, seed=1
+    ).spike_count.sum()
+
+
+def _plain_network(model: str, cells: int, record: Any = ()) -> tuple[Any, ...]:
+    """Constants are in the namespace, where Brian2 compiles them in."""
+    arguments = dict(MODELS[model])
+    constants, initial = dict(arguments.pop("parameters")), arguments.pop("initial", {})
+    del constants["I"]
+    equations = arguments.pop("equations") + "\nI : 1 (constant)"
+    group = brian2.NeuronGroup(cells, equations, namespace=constants, **arguments)
+    group.set_states({"I": _currents(cells), **initial})
+    spikes = brian2.SpikeMonitor(group)
+    traces = [brian2.StateMonitor(group, name, record=True) for name in record]
+    return brian2.Network(group, spikes, traces), group, spikes, traces
+
+
+def plain(model: str, cells: int, duration: Any = second, record: Any = ()) -> Call:
+    def script() -> int:
+        network, _, spikes, traces = _plain_network(model, cells, record)
+        network.run(duration, namespace={})
+        for monitor in (spikes, *traces):
+            monitor.get_states(units=False)
+        return int(spikes.num_spikes)
+
+    return script
+
+
+def rates(cells: int) -> Call:
+    return lambda: eb.fi_curve(
+        eb.Neuron(**MODELS["Hodgkin-Huxley"], dt=0.1 * ms), "I", _currents(cells), hysteresis=False
+    ).data.rate.sum()
+
+
+def loop(calls: int) -> Call:
+    """As in an optimiser, which needs each result before it makes the next call."""
+
+    def script() -> Any:
+        neuron = eb.Neuron(**MODELS["Izhikevich"])
+        results = (
+            eb.simulate(neuron.with_parameters(I=current), 500 * ms, record="v")
+            for current in _currents(calls)
+        )
+        return sum(int(result.spike_count) for result in results)
+
+    return script
+
+
+def plain_loop(calls: int) -> Call:
+    def script() -> int:
+        network, group, spikes, (trace,) = _plain_network("Izhikevich", 1, ["v"])
+        if is_standalone := hasattr(brian2.device, "project_dir"):
+            brian2.device.build_on_run = False
+            network.run(500 * ms, namespace={})
+            brian2.device.build("project", run=False, with_output=False)
+        else:
+            network.store()
+        total = 0
+        for current in _currents(calls):
+            if is_standalone:
+                brian2.device.run(run_args={group.I: current}, with_output=False)
+            else:
+                network.restore()
+                group.I = current
+                network.run(500 * ms, namespace={})
+            total += len(spikes.t[:]) * len(trace.v[:])
+        return total
+
+    return script
+
+
+def recurrent(cells: int, by_hand: bool = False) -> Call:
+    """Evol neurons in a user's own script: 80 synapses each, a fifth of them inhibitory."""
+
+    def script() -> int:
+        brian2.seed(1)
+        if by_hand:
+            reset = "v = 0; E = clip(E - (1 + gamma)*eta*ms*I_total, 0.01, inf)"
+            constants = {"eta": 0.01 / ms, "gamma": 0.6}
+            group = brian2.NeuronGroup(
+                cells, _EVOL, threshold="v >= 1", reset=reset, method="euler", namespace=constants
+            )
+            group.E = 1
+        else:
+            group = eb.Evol().group(cells)
+        group.I = np.linspace(0, 0.02, cells)
+        synapses = brian2.Synapses(group, group, on_pre="I_syn += 0.002 - 0.01*int(i % 5 == 0)")
+        synapses.connect(j=f"k for k in sample(N_post, p={min(1.0, 80 / cells)})")
+        spikes = brian2.SpikeMonitor(group)
+        brian2.Network(group, synapses, spikes).run(second, namespace={})
+        return int(spikes.num_spikes)
+
+    return script
+
+
+def _sweep(model: str, usual: int, record: Any = ()) -> Case:
+    contenders = (partial(way, model, record=record) for way in (simulated, plain))
+    return Case("cells", 10, usual, *contenders)
+
+
+CASES = {
+    "neuron": Case(
+        "ms",
+        500,
+        10_000,
+        lambda length: simulated("Izhikevich", 1, length * ms, ["v"]),
+        lambda length: plain("Izhikevich", 1, length * ms, ["v"]),
+    ),
+    "loop": Case("calls", 3, 50, loop, plain_loop),
+    "sweep": _sweep("Izhikevich", 10_000),
+    "traces": _sweep("Izhikevich", 300, ["v"]),
+    "noise": _sweep("noisy LIF", 2000),
+    "f-I": Case("cells", 10, 300, rates, partial(plain, "Hodgkin-Huxley")),
+    "group": Case("cells", 100, 4000, recurrent, partial(recurrent, by_hand=True), is_script=True),
+}
