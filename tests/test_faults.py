@@ -176,6 +176,9 @@ def test_the_users_standalone_device_is_left_alone(tmp_path):
         from support import small_task
         set_device("cpp_standalone", directory="mine", build_on_run=False)
         prefs.core.default_float_dtype = np.float32
+        prefs.devices.cpp_standalone.openmp_threads = 2
+        prefs.codegen.cpp.headers += ['"mine.h"']
+        os.environ["EVOLBRIAN_CACHE"] = os.path.abspath("cache"); os.mkdir("cache")
         defaultclock.dt = 0.25*ms
         mine = eb.IF(I=0.25).group(1)
         def state():
@@ -192,5 +195,9 @@ def test_the_users_standalone_device_is_left_alone(tmp_path):
         assert len(eb.continuation("fitzhugh-nagumo", "I", 0, 2).points) == 2
         assert np.allclose(eb.fi_curve("if", "I", [0.25], hysteresis=False).data.rate, 250)
         assert state() == before
+        spikes = SpikeMonitor(mine)
+        run(10*ms)
+        device.build("mine", compile=False, run=False)
+        assert all(name.startswith(("neurongroup", "spikemonitor")) for name in device.code_objects)
     """
     run_script(script, tmp_path)

@@ -19,10 +19,9 @@ from evolbrian.errors import BackendError, check_choice
 
 BACKENDS = ("auto", "numpy", "cpp", "cuda")
 _TOOLCHAINS = {"cpp": cpp_toolchain, "cuda": cuda_toolchain}
-_BUILD_SECONDS = {"cpp": 3.0, "cuda": 4.0}
+_BUILD_SECONDS = {"cpp": 1.5, "cuda": 4.0}
 _WORTH_LOOKING_FOR_A_GPU = 3.0  # seconds; finding one and starting it take about that long
-# A loop of small calls tends to go on. Its time on NumPy counts twice toward the cost of a build,
-# so no loop takes much longer than it would have on the better backend.
+#: By build: the time that calls have taken on NumPy for want of it.
 _seconds_on_numpy: defaultdict[tuple[Path, str], float] = defaultdict(float)
 
 
@@ -46,11 +45,13 @@ def choose_backend(
         run = seconds(name) / (available_cores() if name == "cpp" else 1)
         if find_build(plan, toolchain):
             return run
+        if name != "cpp":
+            return run + _BUILD_SECONDS[name]
         key = builds_folder(), build_key(plan, toolchain)
-        build = max(0, _BUILD_SECONDS[name] - 2 * _seconds_on_numpy[key])
-        if name == "cpp":  # if this call builds instead, the sum is not read again
-            _seconds_on_numpy[key] += finishes["numpy"]
-        return run + build
+        # Half, since most runs are repeated; nothing, once a loop of them has lost that much.
+        is_repaid = _seconds_on_numpy[key] >= _BUILD_SECONDS[name]
+        _seconds_on_numpy[key] += finishes["numpy"]
+        return run + (0 if is_repaid else _BUILD_SECONDS[name] / 2)
 
     finishes = {"numpy": seconds("numpy")}
     note = "Running on NumPy, because compiling would take longer than the run."

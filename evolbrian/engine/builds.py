@@ -10,7 +10,7 @@ import os
 import shutil
 import tempfile
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -19,7 +19,6 @@ from filelock import FileLock
 
 from evolbrian.cache import cache_folder
 from evolbrian.engine.generate import generate_and_compile
-from evolbrian.engine.processes import PythonChild
 from evolbrian.engine.program import Plan
 from evolbrian.engine.toolchains import Toolchain
 from evolbrian.errors import BackendError
@@ -57,11 +56,8 @@ def ensure_build(plan: Plan, toolchain: Toolchain) -> Path:
         with FileLock(folder / f"{key}.lock"):
             if found := find_build(plan, toolchain):  # another process got there first
                 return found
-            with (
-                tempfile.TemporaryDirectory(prefix="building-", dir=folder) as project,
-                closing(PythonChild(cwd=project)) as child,
-            ):
-                built = child.call(generate_and_compile, plan, toolchain, Path(project))
+            with tempfile.TemporaryDirectory(prefix="building-", dir=folder) as project:
+                built = generate_and_compile(plan, toolchain, Path(project))
                 entry = built.replace(folder / f"{key}-{_digest(built.read_bytes())}.program")
     except OSError as error:
         raise BackendError(f"Cannot build in {folder}: {error.strerror}.") from error

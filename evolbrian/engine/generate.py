@@ -1,49 +1,35 @@
-"""Generate and compile a plan's standalone project. Runs in a child process, because Brian2's
-device is global and can be built only once."""
+"""Generate and compile a plan's standalone project."""
 
 import json
-import subprocess
+from contextlib import closing
 from importlib import import_module
 from pathlib import Path
 
 import numpy as np
-from brian2 import BrianLogger, Clock, Network, get_device, prefs, second, set_device
+from brian2 import BrianLogger, Clock, Network, get_device, prefs, second
 from brian2.codegen.generators.cpp_generator import c_data_type
 from brian2.core.variables import ArrayVariable
 from jinja2 import Template
 
+from evolbrian.engine.borrowing import standalone_device
 from evolbrian.engine.cuda import activate_cuda
 from evolbrian.engine.population import TRIALS
+from evolbrian.engine.processes import PythonChild
 from evolbrian.engine.program import Assembly, Plan
-from evolbrian.engine.toolchains import Toolchain
-from evolbrian.errors import BackendError
+from evolbrian.engine.toolchains import Toolchain, compile_program
 
 _PACKAGE = Path(__file__).parents[1]
 _TEMPLATE_FOLDERS = [_PACKAGE / "engine" / "templates", _PACKAGE / "synapses" / "templates"]
 
 
 def generate_and_compile(plan: Plan, toolchain: Toolchain, folder: Path) -> Path:
-    BrianLogger.log_level_error()
-    prefs.reset_to_defaults()  # a user's preference file is not part of the cache key
-    prefs.core.default_float_dtype = plan.dtype
-    prefs.core.stop_on_keyboard_interrupt = False
-    source = (_cuda_source if toolchain.backend == "cuda" else _cpp_source)(plan, folder)
-    includes = [f"-I{path}" for path in (".", *_TEMPLATE_FOLDERS)]
-    done = subprocess.run(
-        [*toolchain.command, *includes, source.name, "-o", "program"],
-        cwd=folder,
-        capture_output=True,
-        text=True,
-        errors="replace",
-    )
-    if done.returncode:
-        lines = done.stderr.splitlines()
-        errors = [line for line in lines if "error" in line] or lines
-        raise BackendError(
-            f"{toolchain.command[0]} could not compile the model. The backend 'numpy' needs no "
-            "compiler.\n" + "\n".join(line[:300] for line in errors[:5])
-        )
-    return folder / "program"
+    with closing(PythonChild(cwd=folder)) as child:
+        if toolchain.backend == "cuda":  # importing brian2cuda changes Brian2 for good
+            source = child.call(_cuda_source, plan, folder)
+        else:
+            with standalone_device(plan.dtype):
+                source = _cpp_source(plan, folder)
+        return Path(child.call(compile_program, toolchain, source, _TEMPLATE_FOLDERS))
 
 
 def _cpp_source(plan: Plan, folder: Path) -> Path:
@@ -51,7 +37,6 @@ def _cpp_source(plan: Plan, folder: Path) -> Path:
 
     Brian2 repeats its support code in each code object, so each gets a namespace.
     """
-    set_device("cpp_standalone", build_on_run=False)
     assembly = plan.assemble()
     network = assembly.network()
     advance = f"evolbrian::stepping({network.name}, {assembly.clock.name})"
@@ -73,6 +58,10 @@ def _cpp_source(plan: Plan, folder: Path) -> Path:
 
 def _cuda_source(plan: Plan, folder: Path) -> Path:
     """The code objects that brian2cuda generates, within templates/main.cu."""
+    BrianLogger.log_level_error()
+    prefs.reset_to_defaults()  # a user's preference file is not part of the cache key
+    prefs.core.default_float_dtype = plan.dtype
+    prefs.core.stop_on_keyboard_interrupt = False
     activate_cuda(build_on_run=False)
     # Our templates choose which literals are single; unit constants such as ms must not be.
     import_module("brian2cuda.device").replace_floating_point_literals = str  # type: ignore[attr-defined]

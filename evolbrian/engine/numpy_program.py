@@ -1,43 +1,13 @@
 """A plan on Brian2's NumPy target."""
 
-import importlib
-import logging
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from brian2 import prefs
 
+from evolbrian.engine.borrowing import runtime_device
 from evolbrian.engine.processes import PythonChild
 from evolbrian.engine.program import Check, Command, Find, Get, Plan, Run, Set
-
-_devices: Any = importlib.import_module("brian2.devices.device")
-_brian_globals = threading.Lock()
-
-
-@contextmanager
-def runtime_device(dtype: Any) -> Iterator[None]:
-    """Borrow Brian2's global state, which matters only while objects and code are made."""
-    ours = {
-        "core.default_float_dtype": dtype,
-        "codegen.target": "numpy",
-        "codegen.runtime.numpy.discard_units": True,
-        "legacy.refractory_timing": False,
-    }
-    method_notes = logging.getLogger("brian2.stateupdaters.base.method_choice")
-    with _brian_globals:
-        theirs = {name: prefs[name] for name in ours}
-        device, was_disabled = _devices.active_device, method_notes.disabled
-        try:
-            # Not set_device, which would reset the options of the user's standalone device.
-            _devices.active_device, method_notes.disabled = _devices.runtime_device, True
-            prefs.update(ours)
-            yield
-        finally:
-            _devices.active_device, method_notes.disabled = device, was_disabled
-            prefs.update(theirs)
 
 
 class NumpyProgram:

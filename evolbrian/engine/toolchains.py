@@ -7,6 +7,7 @@ import shutil
 import subprocess
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 from evolbrian.errors import BackendError
 
@@ -42,6 +43,26 @@ def cpp_toolchain() -> Toolchain:
     flags += shlex.split(os.environ.get("EVOLBRIAN_CXXFLAGS", ""))
     command = (found, *named[1:], *flags)
     return Toolchain("cpp", command, output_of(*command, "-E", "-dM", "-x", "c++", os.devnull))
+
+
+def compile_program(toolchain: Toolchain, source: Path, header_folders: list[Path]) -> Path:
+    """Runs in a child, which stops the compiler if its parent is killed."""
+    includes = [f"-I{path}" for path in (".", *header_folders)]
+    done = subprocess.run(
+        [*toolchain.command, *includes, source.name, "-o", "program"],
+        cwd=source.parent,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if done.returncode:
+        lines = done.stderr.splitlines()
+        errors = [line for line in lines if "error" in line] or lines
+        raise BackendError(
+            f"{toolchain.command[0]} could not compile the model. The backend 'numpy' needs no "
+            "compiler.\n" + "\n".join(line[:300] for line in errors[:5])
+        )
+    return source.with_name("program")
 
 
 @cache

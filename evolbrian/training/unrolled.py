@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from evolbrian.engine.numpy_program import runtime_device
+from evolbrian.engine.borrowing import runtime_device
 from evolbrian.engine.population import model_values
 from evolbrian.errors import ModelError
 from evolbrian.networks import INPUT, Connection, Layer, MaxPool, Network
