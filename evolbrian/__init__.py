@@ -12,6 +12,7 @@ _EXPORTS = {
         *("Neuron", "IF", "LIF", "Evol", "AdapEvol"),
         *("EigenLIF", "BifurcationCluster", "BifurcationNeuron", "spike_response"),
     ],
+    "neurons.driving": ["extend"],
     "networks": ["Network", "Layer", "Dense", "Conv", "AveragePool", "MaxPool"],
     "conversion": ["load_network", "normalise", "to_nir"],
     "datasets": ["Dataset", "EventDataset", "load_dataset"],

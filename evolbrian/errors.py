@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from functools import lru_cache
 from importlib import import_module
 from numbers import Integral
 from types import ModuleType
@@ -34,12 +35,17 @@ class SimulationError(EvolbrianError, ArithmeticError):
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:
     """Word the message for a name that is not among `known`, with the likely fix."""
+    return _unknown_name(kind, repr(name), str(name), frozenset(known))
+
+
+@lru_cache(maxsize=64)  # a start such as v = "v_reset" is first tried as a unit, for each model
+def _unknown_name(kind: str, shown: str, name: str, known: frozenset[str]) -> str:
     names = sorted(known)
     by_lower_case = {known_name.lower(): known_name for known_name in names}
-    close = get_close_matches(str(name).lower(), by_lower_case, n=1)
+    close = get_close_matches(name.lower(), by_lower_case, n=1)
     guess = f" Did you mean {by_lower_case[close[0]]!r}?" if close else ""
     listing = f" Known: {', '.join(names)}." if 0 < len(names) <= 30 else ""
-    return f"Unknown {kind} {name!r}.{guess}{listing}"
+    return f"Unknown {kind} {shown}.{guess}{listing}"
 
 
 def check_choice(kind: str, name: Any, known: Iterable[str]) -> str:

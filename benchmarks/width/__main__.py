@@ -49,7 +49,7 @@ def time_twice(name: str, size: int, is_ours: bool, mode: str | None) -> dict[st
 
 
 def attempt(name: str, size: int, is_ours: bool, mode: str | None = None) -> dict[str, Any]:
-    result = measure(__spec__.name, [name, size, is_ours, mode], cores=1)
+    result = measure("benchmarks.width", [name, size, is_ours, mode], cores=1)
     print(name, size, "evolbrian" if is_ours else mode or "peer", result, file=sys.stderr)
     if result.get("failure", _TOO_SLOW) != _TOO_SLOW:
         sys.exit(f"{name} failed: {result['failure']}")

@@ -123,8 +123,8 @@ def recurrent(cells: int, by_hand: bool = False) -> Call:
 
 
 def _sweep(model: str, usual: int, record: Any = ()) -> Case:
-    contenders = (partial(way, model, record=record) for way in (simulated, plain))
-    return Case("cells", 10, usual, *contenders)
+    ours, peer = (partial(way, model, record=record) for way in (simulated, plain))
+    return Case("cells", 10, usual, ours, peer)
 
 
 CASES = {

@@ -35,6 +35,9 @@ def main() -> None:
     except EvolbrianError as error:
         click.echo(f"Error: {error}", err=True)
         sys.exit(2)
+    except (OSError, MemoryError) as error:  # such as standard output on a full disk
+        click.echo(f"Error: {str(error) or 'Out of memory.'}", err=True)
+        sys.exit(2)
     except click.Abort:
         click.echo("Stopped.", err=True)
         sys.exit(130)

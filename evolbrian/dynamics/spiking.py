@@ -24,7 +24,7 @@ from evolbrian.dynamics.system import System
 from evolbrian.dynamics.units import Axis, axis_of, check_known
 from evolbrian.errors import ModelError, SettingError, check_choice, unknown_name
 from evolbrian.neurons import Neuron
-from evolbrian.neurons.driving import base_name, driven, extended
+from evolbrian.neurons.driving import base_name, driven, extend
 from evolbrian.neurons.forms import Model, Values, as_neuron, counting_spikes
 from evolbrian.neurons.quantities import as_quantity, positive_setting
 from evolbrian.simulation import simulate
@@ -227,7 +227,7 @@ def _from_both_ends(
     base, part = base_name(name), "approach_time"
     # It slows as it arrives, because an attractor near its end is easily knocked away.
     approach = f"({_ORIGIN} - {base})*clip(1.2 - 1.5*t/{part}, 0, 1)**2"
-    model = extended(neuron, "", {_ORIGIN: values[0], part: transient * second})
+    model = extend(neuron, "", {_ORIGIN: values[0], part: transient * second})
     sweep = {_ORIGIN: [values.min(), values.max()], base: values}
     stimuli = [copy.copy(stimulus) for stimulus in as_stimuli(options.get("stimulus"))]
     for stimulus in stimuli:

@@ -11,7 +11,7 @@ from evolbrian.neurons.eigen_lif import EigenLIF
 from evolbrian.neurons.evol import AdapEvol, Evol, SelfEvolving
 from evolbrian.neurons.integrators import IF, LIF
 from evolbrian.neurons.neuron import Neuron
-from evolbrian.storage import PathLike
+from evolbrian.storage import PathLike, user_path
 
 BUILT_IN: dict[str, type[IF | LIF | Evol | AdapEvol]] = {
     "if": IF,
@@ -48,7 +48,7 @@ def find_neuron(
         raise SettingError(f"Expected a neuron model such as Evol(), not {neuron!r}.")
     if isinstance(neuron, str) and neuron.lower() in OTHERS:
         return OTHERS[neuron.lower()]()
-    if Path(neuron).suffix or Path(neuron).exists():
+    if Path(neuron).suffix or user_path(neuron).exists():
         return Neuron.from_file(neuron)
     names = [*BUILT_IN, *OTHERS]
     raise SettingError(f"{unknown_name('neuron', neuron, names)} Or give a TOML model file.")

@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -91,6 +92,7 @@ def equations_text(equations: Equations) -> str:
     return "\n".join(lines)
 
 
+@lru_cache(maxsize=4096)
 def check_name(name: str) -> None:
     with blaming(f"the name {name!r}"):
         for check in Equations.identifier_checks:

@@ -1,6 +1,6 @@
 """Derive a model whose parameter also receives a stimulus or synaptic input."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from brian2 import Equations
@@ -12,14 +12,37 @@ from evolbrian.neurons.neuron import Neuron
 from evolbrian.neurons.quantities import unit_name
 
 
-def extended(neuron: Neuron, equations: str, parameters: Mapping[str, Any]) -> Neuron:
-    """The model with more equations and parameters."""
-    for name in parameters.keys() & {*neuron.equations, *neuron.parameters}:
-        raise ModelError(f"evolbrian needs the name {name!r} here: rename it in {neuron.name}.")
+def extend(
+    neuron: Neuron,
+    equations: str,
+    parameters: Mapping[str, Any] | None = None,
+    *,
+    current: str | None = None,
+) -> Neuron:
+    """A model with more equations and parameters, such as synaptic currents.
+
+    Args:
+        current: An expression that adds to the model's `I`, whose own value is then `I_base`.
+
+    Example:
+        >>> from evolbrian import Evol
+        >>> extend(Evol(), "dge/dt = -ge/tau_e : 1", {"tau_e": "5*ms"}, current="ge").states
+        ('v', 'E', 'I_syn', 'ge')
+    """
+    parameters = parameters or {}
+    if current is not None and "I" not in neuron.parameters:
+        raise ModelError(f"{neuron.name} has no parameter I for the current to add to.")
+    _check_unused(neuron, parameters)
     arguments = neuron.arguments()
     arguments["equations"] += f"\n{equations}"
     arguments["parameters"] |= parameters
-    return Neuron(**arguments)
+    model = Neuron(**arguments)
+    return model if current is None else driven(model, "I", f"({current})")
+
+
+def _check_unused(neuron: Neuron, names: Iterable[str]) -> None:
+    for name in set(names) & {*neuron.equations, *neuron.parameters}:
+        raise ModelError(f"The name {name!r} is needed here, but {neuron.name} has it: rename one.")
 
 
 def base_name(parameter: str) -> str:
@@ -30,7 +53,9 @@ def base_name(parameter: str) -> str:
 def driven(neuron: Neuron, parameter: str, expression: str) -> Neuron:
     """The model in which `parameter` is its own value plus `expression`, read once a step."""
     base, value = base_name(parameter), neuron.parameters[parameter]
-    arguments = extended(neuron, "", {base: value}).arguments()
+    _check_unused(neuron, [base])
+    arguments = neuron.arguments()
+    arguments["parameters"][base] = value
     others = Equations([item for name, item in neuron.equations.items() if name != parameter])
     arguments["equations"] = (
         f"{equations_text(others)}\n"

@@ -31,6 +31,9 @@ def declare_group(
     for name in set(shared) - neuron.parameters.keys():
         raise ModelError(unknown_name("parameter", name, neuron.parameters))
 
+    for name in options.keys() & {"model", "threshold", "reset", "refractory", *neuron.parameters}:
+        raise ModelError(f"{name} belongs to the model: give it where that is made, not to group.")
+
     equations = dict(neuron.equations)
     # A shared subexpression may only read shared variables, and any parameter may now vary.
     for name in neuron.equations.subexpr_names:

@@ -1,11 +1,10 @@
 """TOML model files."""
 
 import tomllib
-from pathlib import Path
 from typing import Any
 
 from evolbrian.errors import DataError, ModelError, unknown_name
-from evolbrian.storage import PathLike
+from evolbrian.storage import PathLike, user_path
 
 MAX_BYTES = 2**20
 _TEXTS = ("equations", "threshold", "reset", "method", "input", "name")
@@ -15,7 +14,7 @@ _KEYS = (*_TEXTS, *_TABLES, "refractory", "dt", "max_dt", "input_scale", "cluste
 
 def read_model_file(path: PathLike) -> dict[str, Any]:
     """The arguments of `Neuron` that a model file holds."""
-    file = Path(path)
+    file = user_path(path)
     try:
         if file.stat().st_size > MAX_BYTES:
             raise DataError(f"{path} is larger than the limit of 1 MB for a model file.")

@@ -37,7 +37,7 @@ def check_range(kind: str, x: np.ndarray) -> None:
         hint = (
             "Divide them by 255."
             if low >= 0 and 1 < high <= 255
-            else 'Rescale them, or use input="constant".'
+            else 'Give the raw values with mean and std, rescale them, or use input="constant".'
         )
         raise DataError(
             f"{kind} input needs values from 0 to 1, but they span {low:g} to {high:g}. {hint}"

@@ -8,7 +8,7 @@ from brian2.utils.stringtools import word_substitute
 
 from evolbrian.errors import SettingError, unknown_name
 from evolbrian.neurons import Neuron
-from evolbrian.neurons.driving import base_name, driven, extended
+from evolbrian.neurons.driving import base_name, driven, extend
 from evolbrian.neurons.quantities import as_quantity
 from evolbrian.simulation.stimuli import Poisson, Samples, Stimulus
 
@@ -73,7 +73,7 @@ def stimulate(neuron: Neuron, stimuli: list[Stimulus], duration: Quantity) -> St
         name: base_name(name) if name in terms else name
         for name in (*neuron.parameters, *neuron.states)
     }
-    model = extended(neuron, "", parameters) if parameters else neuron
+    model = extend(neuron, "", parameters) if parameters else neuron
     for target, added in terms.items():
         model = driven(model, target, " + ".join(added))
     return Stimulated(model, "\n".join(code), "\n".join(start_code), values, by_prefix, aliases)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from evolbrian.errors import ModelError, unknown_name
 from evolbrian.neurons import Neuron
-from evolbrian.neurons.driving import driven, extended
+from evolbrian.neurons.driving import driven, extend
 from evolbrian.neurons.quantities import unit_name
 
 type Target = str | None  # a variable of the model; None is its `input`
@@ -53,7 +53,7 @@ def _with_inlet(neuron: Neuron, target: Target, suffix: str) -> tuple[Neuron, In
     if is_state and "unless refractory" not in neuron.equations[name].flags:
         return neuron, Inlet(name, False, "", is_scaled, bias)
     inbox = f"synaptic_input{suffix}"
-    with_inbox = extended(neuron, f"{inbox} : {unit}", {inbox: 0})
+    with_inbox = extend(neuron, f"{inbox} : {unit}", {inbox: 0})
     if is_state:  # Brian2 then drops what arrives during the refractory period
         return with_inbox, Inlet(inbox, True, f"{name} += {inbox}", is_scaled, bias)
     # A one-step pulse of the charge that 1 ms of this current would bring.

@@ -147,3 +147,13 @@ def test_values_are_read_however_they_are_spaced(number, unit, joint):
 )
 def test_written_unit(text, unit):
     assert written_unit(text) == unit
+
+
+def test_an_added_current_acts_as_the_models_own():
+    decaying = eb.extend(eb.Evol(I=0.1), "dg/dt = -g/tau_g : 1", {"tau_g": 5 * ms}, current="2*g")
+    result = eb.simulate(decaying.with_parameters(g=0.4), 30 * ms)
+    expected = eb.simulate(eb.Evol(I=0.1), 30 * ms, 0.8 * 0.8 ** np.arange(30))
+    np.testing.assert_allclose(result.E, expected.E)
+    assert result.spike_count == expected.spike_count > 3
+    with pytest.raises(ModelError, match="refractory belongs to the model"):
+        decaying.group(3, refractory=5 * ms)
