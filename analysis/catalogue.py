@@ -8,6 +8,7 @@ import pandas as pd
 from evolbrian.analysis import (
     accuracy,
     activity,
+    bsnn_tables,
     controls,
     definitions,
     distribution,
@@ -20,6 +21,7 @@ from evolbrian.analysis import (
     stability,
     tuning,
     weight_scale,
+    xor,
 )
 from evolbrian.analysis.measurements import Measurements
 from evolbrian.analysis.study import Study
@@ -111,6 +113,21 @@ CATALOGUE = {
         stability.compute,
         stability.draw,
         stability.summarise,
+    ),
+    "delayed-xor": Entry("bsnn-3", "Delayed-memory XOR", xor.compute, xor.draw, xor.summarise),
+    "bsnn-images": Entry(
+        "bsnn-table-1",
+        "Accuracy on MNIST, N-MNIST and EMNIST",
+        bsnn_tables.compute_images,
+        bsnn_tables.draw,
+        bsnn_tables.summarise,
+    ),
+    "bsnn-series": Entry(
+        "bsnn-table-2",
+        "Accuracy on the UCR archive",
+        bsnn_tables.compute_series,
+        bsnn_tables.draw,
+        bsnn_tables.summarise,
     ),
     "rules": Entry(
         "", "The paper's rule and the released one", rules.compute, rules.draw, scores.summarise

@@ -95,3 +95,17 @@ def test_a_time_that_some_seeds_never_reach_has_no_mean():
     assert spread(pd.Series([1.0, 2, 3])) == "2.0 ± 1.0"
     assert spread(pd.Series([40, np.nan, 50])) == "in 2 of 3 seeds"
     assert spread(pd.Series([np.nan])) == "never"
+
+
+@pytest.mark.slow
+def test_the_default_run_makes_all_that_needs_no_download(tmp_path):
+    done = command(tmp_path, "--trials", 20)
+    assert done.returncode == 0, done.stderr
+    made = {path.stem for path in (tmp_path / "figures").glob("*.pdf")}
+    assert CATALOGUE.keys() - made == {"bsnn-images", "bsnn-series", "tuning"}
+    assert "the first 20 test images" in done.stdout
+    scores = Result.load(tmp_path / "figures", "matching-times").numbers["scores"]
+    assert len(scores) == 30
+    assert (scores.fa_percent >= scores.ann_percent - 20).all()
+    xor = Result.load(tmp_path / "figures", "delayed-xor").numbers["scores"].set_index("model")
+    assert xor.accuracy_percent["BSNN"] >= 99.5
