@@ -16,6 +16,6 @@ def answer_xor(network: Any, stream: DelayedXor, **options: Any) -> np.ndarray:
     network = load_network(network)
     output, recording = network.output.name, EventDataset.from_raster([stream.inputs], [0], ms)
     result = classify(
-        network, recording, record={output: "spikes"}, **{"progress": False} | options
+        network, recording, record={output: "spikes"}, progress=False, **options
     )
     return result.traces[output].spikes.values[0]

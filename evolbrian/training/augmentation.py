@@ -62,5 +62,5 @@ class SeriesChanges:
 
         sizes, kept = np.array(self.encoding.view_sizes), 0.75
         shown = jax.random.bernoulli(hiding_key, kept, (len(x), 1, len(sizes))) / kept
-        noise = 0.2 * jax.random.normal(noise_key, (len(x), 1, sizes.sum()))
+        noise = 0.2 * jax.random.normal(noise_key, (len(x), 1, int(sizes.sum())))
         return views * jnp.repeat(shown, sizes, axis=2) + noise

@@ -118,7 +118,7 @@ def for_series(data: Dataset, design: Design) -> Recipe:
 def for_xor(stream: DelayedXor, design: Design) -> Recipe:
     """Trains on stretches of the stream. The control needs a slower leak to hold a sign."""
     output = BifurcationNeuron(lam_max=0, b=0.2)
-    hidden = {"gamma": 0.5, "b": 0.2} if design.bifurcation else {"gamma": 0.1, "b": 0}
+    hidden: Any = {"gamma": 0.5, "b": 0.2} if design.bifurcation else {"gamma": 0.1, "b": 0}
     network = design.network((3,), [64, 64], 2, output=output, gain=2, **hidden)
     # tanh is below 1, so an output fires on every second step at most.
     wanted = stream.targets

@@ -18,6 +18,7 @@ from evolbrian.engine.job import check_result_size, count_steps, float_type
 from evolbrian.errors import DataError, SettingError, check_choice
 from evolbrian.networks import Layer, Network
 from evolbrian.neurons import LIF
+from evolbrian.neurons.quantities import positive_setting
 from evolbrian.simulation.preparation import as_input_of, check_data
 from evolbrian.simulation.protocol import Protocol, choose_protocol
 from evolbrian.storage import PathLike
@@ -135,7 +136,8 @@ def spiking_problem(
     score: Any = trace_loss
     if targets is None:
         default = 16.0 if protocol.readout == "spikes" else 4.0
-        targets, score = data.y, partial(count_loss, sharpness=sharpness or default)
+        sharpness = default if sharpness is None else positive_setting("sharpness", sharpness, 1)
+        targets, score = data.y, partial(count_loss, sharpness=sharpness)
     elif targets.shape[1:] != (wanted := (protocol.steps, network.size(network.output.name))):
         raise DataError(f"Each target must be {wanted} (steps, outputs), not {targets.shape[1:]}.")
     read = reader(network, data, protocol)
