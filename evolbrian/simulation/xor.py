@@ -15,7 +15,5 @@ def answer_xor(network: Any, stream: DelayedXor, **options: Any) -> np.ndarray:
     """The output spikes of one unbroken Brian2 run, as (steps, 2). `options` go to `classify`."""
     network = load_network(network)
     output, recording = network.output.name, EventDataset.from_raster([stream.inputs], [0], ms)
-    result = classify(
-        network, recording, record={output: "spikes"}, progress=False, **options
-    )
+    result = classify(network, recording, record={output: "spikes"}, progress=False, **options)
     return result.traces[output].spikes.values[0]

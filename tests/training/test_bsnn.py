@@ -75,7 +75,10 @@ def test_a_killed_command_resumes_and_reports_the_accuracy_of_the_saved_network(
 def test_recordings_are_learned_from_their_frames():
     generator = np.random.default_rng(0)
     y = np.arange(120) % 3
-    raster = generator.random((120, 60, 6)) < np.where(np.arange(6) // 2 == y[:, None], 0.3, 0.02)[:, None]
+    raster = (
+        generator.random((120, 60, 6))
+        < np.where(np.arange(6) // 2 == y[:, None], 0.3, 0.02)[:, None]
+    )
     data = eb.EventDataset.from_raster(raster, y, 1 * ms)
     options = {"hidden": 16, "epochs": 40, "learning_rate": 0.02, "seed": 1, "progress": False}
     result = eb.train_bsnn(data, bifurcation=False, **options)

@@ -27,7 +27,13 @@ def test_a_users_model_with_units_learns_and_its_saved_network_runs_in_brian2(tm
         input_scale=15 * mV,
     )
     out = tmp_path / "bars.npz"
-    options = {"learn": "tau", "rate": 500 * Hz, "duration": 20 * ms, "learning_rate": 0.02}
+    options = {
+        "learn": "tau",
+        "rate": 500 * Hz,
+        "duration": 20 * ms,
+        "learning_rate": 0.02,
+        "epochs": 30,
+    }
     trained = eb.train("4x4-3c3p1-2s-4o", bars(400, 0), neuron, **options, out=out, **QUICK)
     result = eb.classify(out, bars(200, 1), **QUICK)
     assert result.accuracy > 95
