@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from evolbrian.errors import ModelError
 from evolbrian.networks import Dense, Layer, Network
 from evolbrian.networks.windows import Shape
 from evolbrian.neurons import BifurcationNeuron, Neuron
+from evolbrian.training.initial import MAX_WEIGHTS
 
 
 def bsnn_network(
@@ -31,6 +33,11 @@ def bsnn_network(
     hidden = BifurcationNeuron(lam_max=int(bifurcation), **options)
     layers = []
     for number, (sources, size) in enumerate(pairwise([math.prod(input_shape), *sizes]), start=1):
+        if sources * size > MAX_WEIGHTS:
+            raise ModelError(
+                f"A layer of {size:,} neurons with {sources:,} inputs is past the limit of "
+                f"{MAX_WEIGHTS:,} weights."
+            )
         W, U = gain / math.sqrt(sources) * generator.standard_normal((2, size, sources), np.float32)
         if number == len(sizes):
             layers.append(Layer(Dense(W), name="output", neuron=output))

@@ -152,12 +152,13 @@ def spiking_problem(
         keys = jax.random.bits(noise_key, (2, len(x)), jnp.uint32).view(jnp.int32)
         return score(unrolled(tree, x, keys).readout, wanted)
 
+    first = unrolled.learnables.first(unrolled.dtype)
     identity = {
         "data": (fingerprint(data), targets),
         "neurons or input": protocol.to_json(),
+        "layers or learn": (repr(network), str(jax.tree.structure(first))),
         "loss": (score is trace_loss, sharpness, augment is None),
     }
-    first = unrolled.learnables.first(unrolled.dtype)
     return Problem(
         first, len(data), lambda items, _: (read(items), targets[items]), objective, identity
     )

@@ -36,7 +36,6 @@ class Unrolled:
         self, network: Network, protocol: Protocol, learn: Learn = (), dtype: Any = np.float32
     ) -> None:
         self.network, self.protocol, self.dtype = network, protocol, dtype
-        self.learnables = Learnables(network, protocol.neurons, learn)
         source = encoder(protocol.input)
         plans = plan_layers(network, protocol.neurons, analog_input=source is None)
         self.plans, self._is_analog = {plan.name: plan for plan in plans}, source is None
@@ -59,6 +58,7 @@ class Unrolled:
         }
         if source is not None:
             self.dynamics[INPUT] = self._dynamics(INPUT, source, [])
+        self.learnables = Learnables(network, protocol.neurons, learn)
 
     def _dynamics(self, name: str, neuron: Neuron, inlets: list[str]) -> Dynamics:
         group = group_name(list(self.network.shapes).index(name))
