@@ -18,7 +18,6 @@ from evolbrian.engine.program import Check, Command, Get, Program, Run, Set
 from evolbrian.engine.readout import CORRECT, LABELS, PREDICTIONS
 from evolbrian.networks import INPUT, Conv, Dense, Network
 from evolbrian.simulation.network_inputs import NetworkInputs
-from evolbrian.simulation.network_plan import READOUTS as READOUTS
 from evolbrian.simulation.network_plan import NetworkPlan, group_name
 from evolbrian.synapses.projection import weights_name
 

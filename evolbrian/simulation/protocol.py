@@ -16,7 +16,7 @@ from evolbrian.neurons import Neuron, find_neuron
 from evolbrian.neurons.group import check_time_step
 from evolbrian.neurons.quantities import positive_setting
 from evolbrian.simulation.encoders import EVENTS, INPUTS, SEQUENCE
-from evolbrian.simulation.network_job import READOUTS
+from evolbrian.simulation.network_plan import READOUTS
 from evolbrian.simulation.stimuli import check_rate
 from evolbrian.synapses.layer import choose_neurons
 

@@ -5,7 +5,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from evolbrian.networks import AveragePool, Connection, Conv, Dense, MaxPool
+from evolbrian.networks import AveragePool, Connection, Conv, Dense, MaxPool, Network
+
+
+def is_quick_in_loops(network: Network) -> bool:
+    """XLA's convolutions on a CPU are about 16 times slower inside a compiled loop."""
+    connections = [item for layer in network.layers for item in layer.connections]
+    return jax.default_backend() != "cpu" or not any(isinstance(item, Conv) for item in connections)
 
 
 def apply(connection: Connection, weights: Any, x: jax.Array) -> jax.Array:

@@ -33,6 +33,7 @@ class Problem:
             whether it was classified correctly. It is compiled by JAX.
         identity: By name, all else that the result depends on, the data included. A checkpoint
             resumes only if these are the same.
+        is_looped: Whether several updates are compiled as one loop, which saves the cost of calls.
     """
 
     parameters: Any
@@ -40,6 +41,7 @@ class Problem:
     batch: Callable[[np.ndarray, np.random.Generator | None], Any]
     objective: Callable[[Any, Any, jax.Array, bool], tuple[jax.Array, jax.Array]]
     identity: dict[str, Any]
+    is_looped: bool = True
 
 
 class Fit(NamedTuple):
@@ -81,7 +83,13 @@ def updater(problem: Problem, schedule: Schedule, updates: int) -> tuple[State, 
 
         return jax.lax.fori_loop(0, count, take, state)
 
+    single = jax.jit(update, donate_argnums=0)
+
     def advance(state: State, batches: list[Any], first: int) -> State:
+        if not problem.is_looped:
+            for number, batch in enumerate(batches, first):
+                state = single(state, batch, number)
+            return state
         padded = batches + batches[:1] * (UPDATES_A_CALL - len(batches))
         return run(
             state, jax.tree.map(lambda *parts: np.stack(parts), *padded), first, len(batches)

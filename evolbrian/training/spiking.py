@@ -25,6 +25,7 @@ from evolbrian.storage import PathLike
 from evolbrian.synapses.layer import choose_neurons
 from evolbrian.training.batches import fingerprint, reader
 from evolbrian.training.checkpoint import Checkpoint
+from evolbrian.training.connections import is_quick_in_loops
 from evolbrian.training.initial import random_network
 from evolbrian.training.learnables import Learn
 from evolbrian.training.loop import Problem, fit
@@ -159,9 +160,11 @@ def spiking_problem(
         "layers or learn": (repr(network), str(jax.tree.structure(first))),
         "loss": (score is trace_loss, sharpness, augment is None),
     }
-    return Problem(
-        first, len(data), lambda items, _: (read(items), targets[items]), objective, identity
-    )
+
+    def batch(items: np.ndarray, _: Any) -> Any:
+        return read(items), targets[items]
+
+    return Problem(first, len(data), batch, objective, identity, is_quick_in_loops(network))
 
 
 def _open(source: Any, seed: int) -> Network:

@@ -14,7 +14,7 @@ from evolbrian.networks import INPUT, Connection, Layer, MaxPool, Network
 from evolbrian.neurons import Neuron
 from evolbrian.neurons.driving import base_name
 from evolbrian.simulation.encoders import EVENTS, SEQUENCE, encoder
-from evolbrian.simulation.network_job import NetworkPlan, group_name
+from evolbrian.simulation.network_plan import NetworkPlan, group_name
 from evolbrian.simulation.protocol import Protocol
 from evolbrian.synapses.layer import plan_layers
 from evolbrian.synapses.wiring import to_neurons, to_shape
