@@ -46,11 +46,11 @@ class SeriesWindows:
         shapes = windows - level[:, None, None, None]
         differences = windows - windows.mean(axis=1, keepdims=True)
         window_axes = [
-            size * _axes(view.reshape(-1, taps), taps, whitening=0.5)
-            for size, views in ((1.0, shapes), (0.7, differences))
+            size * _axes(view.reshape(-1, taps), taps, whitening=0.6)
+            for size, views in ((0.8, shapes), (0.65, differences))
             for view in views
         ]
-        whole_axes = 0.7 * _axes(x - x.mean(axis=0), components, whitening=0.6)
+        whole_axes = _axes(x - x.mean(axis=0), components, whitening=0.7)
         positions = 1.4 * np.cos(np.pi * np.outer(_centres(steps), np.arange(1, cosines + 1)))
         arrays = (x.mean(axis=0), level, np.array(window_axes), whole_axes, positions)
         return cls(data.shape[0], steps, spans, *(array.tolist() for array in arrays))

@@ -49,8 +49,8 @@ class SeriesChanges:
         sample = series[:: 1 + len(series) // 1000].astype(float)
         spacing = np.median(KDTree(sample).query(sample, 2)[0][:, 1]) / np.sqrt(POINTS)
         slope, height = np.sqrt(np.mean(np.diff(sample) ** 2)), sample.std()
-        self.shift = min(0.03 * POINTS, 0.6 * spacing / (slope or np.inf))
-        self.swell = min(0.3, 0.4 * spacing / (height or np.inf))
+        self.shift = min(0.025 * POINTS, 0.5 * spacing / (slope or np.inf))
+        self.swell = min(0.3, 0.3 * spacing / (height or np.inf))
 
     def __call__(self, x: jax.Array, key: jax.Array) -> jax.Array:
         curve_key, hiding_key, noise_key = jax.random.split(key, 3)
@@ -62,5 +62,5 @@ class SeriesChanges:
 
         sizes, kept = np.array(self.encoding.view_sizes), 0.75
         shown = jax.random.bernoulli(hiding_key, kept, (len(x), 1, len(sizes))) / kept
-        noise = 0.2 * jax.random.normal(noise_key, (len(x), 1, int(sizes.sum())))
+        noise = 0.12 * jax.random.normal(noise_key, (len(x), 1, int(sizes.sum())))
         return views * jnp.repeat(shown, sizes, axis=2) + noise

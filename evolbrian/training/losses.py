@@ -7,12 +7,12 @@ import optax
 
 
 def count_loss(
-    readout: jax.Array, labels: jax.Array, sharpness: float, smoothing: float = 0
+    readout: jax.Array, labels: jax.Array, sharpness: float
 ) -> tuple[jax.Array, jax.Array]:
     """Cross-entropy of `sharpness` times the spikes a step."""
     totals = readout.sum(axis=0)
-    wanted = optax.smooth_labels(jax.nn.one_hot(labels, totals.shape[1]), smoothing)
-    loss = optax.softmax_cross_entropy(totals * (sharpness / len(readout)), wanted)
+    logits = totals * (sharpness / len(readout))
+    loss = optax.softmax_cross_entropy_with_integer_labels(logits, labels)
     return loss, (totals.argmax(axis=1) == labels) & totals.any(axis=1)
 
 

@@ -97,10 +97,8 @@ def for_series(data: Dataset, design: Design) -> Recipe:
         )
     windows = SeriesWindows.fit(data)
     series = windows.encode(data)
-    network = design.network(
-        series.shape, [200], _classes(data), windows, output=IF(), gain=1.5, b=0.3
-    )
-    updates = int(np.clip(4 * len(data), 1200, 8000))
+    network = design.network(series.shape, [200], _classes(data), windows, output=IF(), b=0.2)
+    updates = int(np.clip(8 * len(data), 1500, 8000))
     options = {
         "learn": ["b", "c"],
         "readout": "input",
@@ -108,7 +106,7 @@ def for_series(data: Dataset, design: Design) -> Recipe:
         "augment": SeriesChanges(windows, series.x),
         "batch_size": 32,
         "epochs": _epochs_for(updates, len(data), 32),
-        "learning_rate": 5e-3,
+        "learning_rate": 1e-2,
         "weight_decay": 0.05,
         "validation": 0,
     }
