@@ -78,16 +78,16 @@ def loop(calls: int) -> Call:
 def plain_loop(calls: int) -> Call:
     def script() -> int:
         network, group, spikes, (trace,) = _plain_network("Izhikevich", 1, ["v"])
-        if is_standalone := hasattr(brian2.device, "project_dir"):
-            brian2.device.build_on_run = False
+        if is_standalone := hasattr(device := brian2.get_device(), "project_dir"):
+            device.build_on_run = False
             network.run(500 * ms, namespace={})
-            brian2.device.build("project", run=False, with_output=False)
+            device.build("project", run=False, with_output=False)
         else:
             network.store()
         total = 0
         for current in _currents(calls):
             if is_standalone:
-                brian2.device.run(run_args={group.I: current}, with_output=False)
+                device.run(run_args={group.I: current}, with_output=False)
             else:
                 network.restore()
                 group.I = current
@@ -104,11 +104,12 @@ def recurrent(cells: int, by_hand: bool = False) -> Call:
     def script() -> int:
         brian2.seed(1)
         if by_hand:
-            reset = "v = 0; E = clip(E - (1 + gamma)*eta*ms*I_total, 0.01, inf)"
+            reset = "v = 0; E -= (1 + gamma)*eta*ms*I_total"
             constants = {"eta": 0.01 / ms, "gamma": 0.6}
             group = brian2.NeuronGroup(
                 cells, _EVOL, threshold="v >= 1", reset=reset, method="euler", namespace=constants
             )
+            group.run_regularly("E = clip(E, 0.01, inf)", when="after_resets")
             group.E = 1
         else:
             group = eb.Evol().group(cells)
