@@ -4,6 +4,7 @@ Each figure comes from a fresh process on one core, in an empty folder with an e
 """
 
 import argparse
+import gc
 import json
 import math
 import os
@@ -39,6 +40,7 @@ def time_twice(name: str, size: int, is_ours: bool, mode: str | None) -> dict[st
         os.environ["EVOLBRIAN_CACHE"] = folder
         call = prepare(size)
         for state in _STATES:
+            gc.collect()  # or the first call pays for the imports' garbage
             if mode:
                 start_script(mode)
             signal.alarm(_NUMPY_LIMIT * (mode == "numpy"))

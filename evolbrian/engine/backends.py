@@ -48,10 +48,10 @@ def choose_backend(
         if name != "cpp":
             return run + _BUILD_SECONDS[name]
         key = builds_folder(), build_key(plan, toolchain)
-        # Half, since most runs are repeated; nothing, once a loop of them has lost that much.
+        # A part, since most runs are repeated; nothing, once a loop of them has lost that much.
         is_repaid = _seconds_on_numpy[key] >= _BUILD_SECONDS[name]
         _seconds_on_numpy[key] += finishes["numpy"]
-        return run + (0 if is_repaid else _BUILD_SECONDS[name] / 2)
+        return run + (0 if is_repaid else 0.6 * _BUILD_SECONDS[name])
 
     finishes = {"numpy": seconds("numpy")}
     note = "Running on NumPy, because compiling would take longer than the run."

@@ -4,9 +4,13 @@ A trial's noise therefore does not depend on its batch, its worker or the backen
 templates/noise.h holds the same hash for C++ and CUDA. Training passes JAX arrays.
 """
 
+from collections.abc import Callable
+from functools import lru_cache, wraps
 from typing import Any
 
 import numpy as np
+
+_FEW, _BLOCK_STEPS = 512, 32
 
 
 def trial_keys(seed: int, *identities: np.ndarray) -> np.ndarray:
@@ -27,18 +31,39 @@ def _mix(x: np.ndarray) -> np.ndarray:
     return x ^ (x >> 16)
 
 
+def _in_blocks(draw: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
+    """For few neurons, NumPy's time goes to its calls, so many steps are drawn at once."""
+
+    @lru_cache(maxsize=16)
+    def block(words: tuple[bytes, ...], number: int, site: int) -> np.ndarray:
+        steps = np.arange(number * _BLOCK_STEPS, (number + 1) * _BLOCK_STEPS)
+        return draw(*(np.frombuffer(word, np.int32) for word in words), steps, site)
+
+    @wraps(draw)
+    def drawn(*key: Any) -> np.ndarray:
+        *words, step, site = key
+        if not all(type(w) is np.ndarray and w.ndim == 1 and len(w) <= _FEW for w in words):
+            return draw(*key)
+        number, row = divmod(int(step), _BLOCK_STEPS)
+        return block(tuple(word.tobytes() for word in words), number, site)[row].copy()
+
+    return drawn
+
+
 def _bits(key_a: Any, key_b: Any, neuron: Any, step: Any, site: int) -> np.ndarray:
-    steps = key_a.__array_namespace__().asarray(step).astype(np.uint32).reshape(1)
+    steps = key_a.__array_namespace__().asarray(step).astype(np.uint32)[..., None]
     counter = steps * np.uint32(0x9E3779B9) + np.uint32(site * 0x632BE5AB % 2**32)
     place = key_b.view(np.uint32) + neuron.view(np.uint32) * np.uint32(0x85EBCA6B)
     return _mix(_mix(key_a.view(np.uint32) + counter) ^ place)
 
 
+@_in_blocks
 def uniform(*key: Any) -> np.ndarray:
     """In [0, 1), with the 24 bits that float32 holds."""
     return (_bits(*key) >> 8) * 2.0**-24
 
 
+@_in_blocks
 def normal(*key: Any) -> np.ndarray:
     bits, xp = _bits(*key), key[0].__array_namespace__()
     radius = xp.sqrt(-2 * xp.log((bits + 0.5) * 2.0**-32))

@@ -190,8 +190,8 @@ def simulate(
 
 def _batch_and_window(backend: str, cells: int, windowed_arrays: int) -> tuple[int, int]:
     """Compiled backends have few sizes, so that most sweeps of a model share a build."""
-    if backend == "numpy":
-        return min(cells, 8192), 256
+    if backend == "numpy":  # it runs a whole batch even if a part is in use
+        return math.ceil(cells / math.ceil(cells / 8192)), 256
     if backend == "cuda":
         return gpu_batch(1, trial_bytes=8 * 256 * (windowed_arrays + 1)), 256
     return (16, 8192) if cells <= 16 else (512, 256)
