@@ -26,6 +26,8 @@ _EXPORTS = {
         *("simulate", "classify", "Classification", "save_result", "load_result"),
         *("Constant", "Step", "Ramp", "Sine", "Noise", "Poisson", "Samples"),
     ],
+    "simulation.export": ["to_neo", "to_pandas"],
+    "training.ann": ["train_ann"],
     "dynamics.stability": ["jacobian", "equilibria"],
     "dynamics.plane": ["phase_plane"],
     "dynamics.over_time": ["eigenvalues_over_time"],

@@ -1,19 +1,218 @@
-import subprocess
-import sys
-from pathlib import Path
+"""Each protocol runs as it is, draws, and gives what theory or a plain calculation predicts."""
 
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
+import matplotlib.pyplot as plt
+import nbformat
+import numpy as np
 import pytest
+from brian2 import Hz, mV, pA
+from nbclient import NotebookClient
+from scipy.integrate import solve_ivp
+from scipy.optimize import brentq
 
 PROTOCOLS = Path(__file__).parents[1] / "protocols"
+ETA, GAMMA = 0.01, 0.6
+
+pytestmark = pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
 
 
-def test_compare_neurons_prints_its_table_and_draws(tmp_path):
-    command = [sys.executable, PROTOCOLS / "compare_neurons.py", "500"]
-    rows = [
-        line.split()
-        for line in subprocess.check_output(command, cwd=tmp_path, text=True).splitlines()
+@pytest.fixture
+def ran(request, tmp_path, monkeypatch):
+    """The variables of the protocol that the test is named after."""
+    name = request.node.name.removeprefix("test_")
+    monkeypatch.chdir(tmp_path)
+    variables = runpy.run_path(str(PROTOCOLS / f"{name}.py"), run_name="__main__")
+    assert plt.imread(f"{name}.png").std() > 0.05
+    plt.close("all")
+    return SimpleNamespace(**variables)
+
+
+def test_every_protocol_is_tested_and_listed():
+    page = (PROTOCOLS.parent / "docs" / "protocols.md").read_text()
+    for path in PROTOCOLS.glob("*.*"):
+        assert f"test_{path.stem}" in globals()
+        assert f"protocols/{path.name}" in page
+
+
+def eps(t, tau=100):
+    return 1 / (1 + np.exp(np.minimum(2 * t / tau - 1, 700)))
+
+
+def evol_by_hand(currents, dt=1, eta=ETA, growth=lambda t: 1, subtract=False):
+    """The steps on which a neuron with Eq. 4 and 7 fires; times are in ms."""
+    v, gain, fired = 0, 1, []
+    for step, current in enumerate(currents):
+        v += dt * gain * current
+        gain += dt * eta * (growth((step + 1) * dt) / gain + GAMMA * current)
+        if v >= 1:
+            v, gain = (v - 1) * subtract, gain - eta * (1 + GAMMA) * current
+            fired.append(step)
+    return np.array(fired)
+
+
+def test_fi_curve(ran):
+    inputs, rates = ran.inputs[10:], {name: rate.values[10:] for name, rate in ran.rates.items()}
+    # An interval is up to a step of 0.1 ms longer than in continuous time.
+    np.testing.assert_allclose(1000 / rates["IF"], 1 / inputs + 0.05, atol=0.051)
+    np.testing.assert_allclose(1000 / rates["LIF"], -20 * np.log1p(-0.05 / inputs), atol=0.1)
+    assert not ran.rates["LIF"][:6].any()
+    for name, growth in {"Evol": lambda t: 1, "Adap-Evol": eps}.items():
+        steps = evol_by_hand([inputs[10]] * 2000, 0.1, growth=growth)
+        assert rates[name][10] == pytest.approx(
+            1e4 / np.diff(steps[steps >= 1000]).mean(), rel=0.01
+        )
+    # Firing lasts down to the fold of cycles at 6.26; rest lasts up to the Hopf point at 9.78.
+    up, down = ran.axon.data.rate.values
+    assert (np.flatnonzero(down)[0] / 2, up[:20].any(), up[23:].all()) == (6.5, False, True)
+
+
+def test_step_response(ran):
+    def adex(t, state):  # ms, mV, pA
+        v, w = state
+        rise = 60 * np.exp((v + 50.4) / 2) - 30 * (v + 70.6) - w + 1000
+        return [rise / 281, (4 * (v + 70.6) - w) / 144]
+
+    def spike(t, state):
+        return state[0] + 40.4
+
+    spike.terminal, times, w = True, [50], 0
+    while (run := solve_ivp(adex, (times[-1], 450), [-70.6, w], events=spike, rtol=1e-8)).status:
+        times, w = [*times, run.t[-1]], run.y[1, -1] + 80.5
+    np.testing.assert_allclose(np.diff(1e3 * ran.adex.spike_times), np.diff(times[1:]), atol=0.4)
+    steps = evol_by_hand(np.repeat([0, 0.02, 0], [500, 4000, 500]), 0.1)
+    np.testing.assert_allclose(ran.evol.spike_times, steps * 1e-4)
+
+
+def test_homeostatic_recovery(ran):
+    time = np.arange(5000)
+    for current, gains, rates in zip([0.25, 1], ran.result.E.values, ran.rates, strict=True):
+        decay = np.exp(-ETA * (1 + GAMMA) * current**2 * time)
+        expected = 0.375 / current + (0.75 - 0.375 / current) * decay
+        np.testing.assert_allclose(gains[3000:], expected, atol=0.02)
+        assert rates[-10:].mean() == pytest.approx(375, abs=4)
+
+
+def test_deprivation(ran):
+    """The chance to fire is E I, so that E settles at the set point times <I> / <I**2>."""
+
+    def settled(chance):
+        weights, cells = ran.synapses.w[:], ran.synapses.j[:]
+        mean = chance * np.bincount(cells, weights)
+        return 0.375 * mean / (mean**2 + chance * (1 - chance) * np.bincount(cells, weights**2))
+
+    for chance, window in {0.1: slice(800, 1500), 0.05: slice(3000, None)}.items():
+        errors = ran.gain.E[:, window].mean(axis=1) / settled(chance) - 1
+        assert abs(errors.mean()) < 0.015
+        assert errors.std() < 0.025  # the noise of one cell in under a second
+    assert ran.factor == pytest.approx(np.mean(settled(0.05) / settled(0.1)), rel=0.04)
+
+
+def test_frequency_response(ran):
+    s = 2j * np.pi * ran.frequencies
+    corner = 1000 * ETA * (1 + GAMMA) * 0.5**2
+    np.testing.assert_allclose(ran.responses["Adap-Evol"], s / (s + corner), atol=0.03)
+    np.testing.assert_allclose(ran.responses["IF"], 1, atol=0.03)
+
+
+def test_paired_pulses(ran):
+    assert (ran.ratios["IF"] == 1).all()
+    options = {"Evol": {"eta": 0.001}, "Adap-Evol": {"growth": lambda t: eps(t, 10)}}
+    for name, own in options.items():
+        for gap, ratio in zip(ran.gaps, ran.ratios[name].values, strict=True):
+            steps = evol_by_hand(np.repeat([0.625, 0, 0.625], [96, gap, 96]), subtract=True, **own)
+            assert ratio == np.sum(steps >= 96) / np.sum(steps < 96)
+    assert ran.ratios["Adap-Evol"].max() < 1 < ran.ratios["Evol"].min()
+
+
+def test_eigenvalue_sweep(ran):
+    assert [(point.type, float(point.value)) for point in ran.diagram.points] == [
+        ("branch", pytest.approx(0.5))
     ]
-    spikes = {(row[0], row[1]): int(row[-1].replace(",", "")) for row in rows[1:7]}
-    assert spikes["fashion-dense", "IF"] == pytest.approx(4108, rel=0.1)
-    assert spikes["fashion-conv", "Adap-Evol"] == pytest.approx(201911, rel=0.1)
-    assert (tmp_path / "results" / "compare_neurons.png").read_bytes().startswith(b"\x89PNG")
+    np.testing.assert_allclose(ran.growth, 100 * (np.sqrt(ran.couplings / 2) - 0.5), atol=1)
+    roots = np.sqrt(np.asarray(ran.rest.values) / 2)[:, None] * [1, -1]
+    np.testing.assert_allclose(ran.rest.eigenvalues / Hz, 100 * (roots - 0.5), atol=1e-4)
+
+
+@pytest.mark.slow
+def test_delayed_xor(ran):
+    pulses, right = ran.stream.inputs[:, :2], []
+    cues = np.flatnonzero(ran.stream.inputs[:, 2])
+    for start, cue in zip([0, *cues[:-1] + 4], cues, strict=True):
+        plus, minus = pulses[start:cue].sum(axis=0)
+        asked = [2 in (plus, minus), plus == minus == 1]
+        answer = ran.spikes[cue : cue + 4].any(axis=0).tolist()
+        right.append(answer == asked and not ran.spikes[start:cue].any())
+    assert ran.accuracy == pytest.approx(100 * np.mean(right))
+    assert ran.accuracy >= 99
+
+
+def test_recurrent_network(ran):
+    """As in deprivation, a cell's rate is the set point times <I>**2 / <I**2>."""
+    rates, mean, variance = ran.rates(2, 4), ran.cells.I[:].copy(), 0
+    for synapses, first, weight in [(ran.excitation, 0, 0.05), (ran.inhibition, 400, -0.25)]:
+        arrivals = np.bincount(synapses.j[:], rates[first + synapses.i[:]] / 1000, 500)
+        mean, variance = mean + weight * arrivals, variance + weight**2 * arrivals
+    expected = 1000 * 0.03 / 1.03 * mean**2 / (mean**2 + variance)
+    by_drive = [values.reshape(5, 5, 20).mean(axis=(0, 2)) for values in (rates, expected)]
+    np.testing.assert_allclose(*by_drive, rtol=0.025)
+    assert rates.std() < ran.rates(0, 0.1).std() / 4
+
+
+def test_stdp(ran):
+    """The sum over all pairs. Within a step, a spike comes before the one that it evokes."""
+    lags = 1e3 * (ran.hidden.t_[ran.hidden.i == ran.busiest] - ran.inputs.t_[:, None])
+    window = np.where(lags > -0.5, 1e-4, -0.5e-4) * np.exp(-abs(lags) / 20)
+    expected = np.bincount(ran.inputs.i, window.sum(axis=1), 784)
+    assert expected.max() > 1e-3
+    np.testing.assert_allclose(ran.change[:, ran.busiest], expected, atol=1e-9)
+    assert np.argmax(ran.outputs.count) == ran.data.y[0]
+
+
+@pytest.mark.slow
+def test_own_network(ran):
+    images, labels = ran.test
+    logits = np.maximum(images.reshape(-1, 784) / 255 @ ran.features.T, 0) @ ran.readout.T
+    analog = 100 * np.mean(logits.argmax(axis=1) == labels)
+    for result in ran.results.values():
+        assert result.ann_accuracy == pytest.approx(analog, abs=0.11)
+        assert result.accuracy == pytest.approx(analog, abs=1.5)
+    constant, *poisson = (result.time_to(75) for result in ran.results.values())
+    assert 3 * constant < min(poisson)
+
+
+def test_own_equations(ran):
+    def gates(v):
+        return 1 / (1 + np.exp((-20 - v) / 15)), 1 / (1 + np.exp((-25 - v) / 5))
+
+    def current(v, n=None):  # that holds the potential at v
+        m, steady = gates(v)
+        return 8 * (v + 80) + 20 * m * (v - 60) + 10 * (steady if n is None else n) * (v + 90)
+
+    def slope(v, n=None):
+        return current(v + 1e-20j, n).imag * 1e20
+
+    fold = current(brentq(slope, -70, -55))
+    hopf = current(brentq(lambda v: slope(v, gates(v)[1]) + 1, -25, -10))  # the trace is zero
+    assert [point.value / pA for point in ran.diagram.points] == pytest.approx([fold, hopf])
+    assert [current(point.state["v"] / mV) for point in ran.equilibria] == pytest.approx(
+        [0, 0, 0], abs=1e-6
+    )
+    np.testing.assert_array_equal(ran.curve.data.rate > 0, ran.currents / pA > fold)
+
+
+@pytest.mark.slow
+def test_tour(tmp_path):
+    notebook = nbformat.read(PROTOCOLS / "tour.ipynb", as_version=4)
+    checks = """
+assert abs(settled - 375).max() < 4  # gamma / (1 + gamma)
+assert abs(float(rate.rescale("Hz")) - float(sweep.firing_rate[0])) < 1e-6
+assert np.allclose([float(p.value) for p in diagram.points], [0.33128, 1.41872], atol=1e-5)
+assert all(abs(item.accuracy - item.ann_accuracy) < 3 for item in results.values())
+"""
+    notebook.cells.append(nbformat.v4.new_code_cell(checks))
+    NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == 3
