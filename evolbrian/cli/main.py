@@ -11,11 +11,12 @@ from evolbrian.cli.convert import convert
 from evolbrian.cli.doctor import doctor
 from evolbrian.cli.explore import explore
 from evolbrian.cli.figures import figures
+from evolbrian.cli.train import train
 from evolbrian.errors import EvolbrianError
 
 
 @click.group(
-    commands=[bifurcate, classify, convert, doctor, explore, figures],
+    commands=[bifurcate, classify, convert, doctor, explore, figures, train],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)
