@@ -34,6 +34,7 @@ class Problem:
         identity: By name, all else that the result depends on, the data included. A checkpoint
             resumes only if these are the same.
         is_looped: Whether several updates are compiled as one loop, which saves the cost of calls.
+        direction: Makes what turns gradients into steps.
     """
 
     parameters: Any
@@ -42,6 +43,7 @@ class Problem:
     objective: Callable[[Any, Any, jax.Array, bool], tuple[jax.Array, jax.Array]]
     identity: dict[str, Any]
     is_looped: bool = True
+    direction: Callable[[], optax.GradientTransformation] = optax.scale_by_adam
 
 
 class Fit(NamedTuple):
@@ -60,11 +62,11 @@ def updater(problem: Problem, schedule: Schedule, updates: int) -> tuple[State, 
     updates from number `first` on, one for each of up to `UPDATES_A_CALL` batches."""
     optimiser = optax.chain(
         optax.clip_by_global_norm(schedule.clip),
-        optax.adamw(
-            optax.cosine_decay_schedule(schedule.learning_rate, updates),
-            weight_decay=schedule.weight_decay,
-            mask=lambda tree: jax.tree.map(lambda leaf: leaf.ndim > 1, tree),
+        problem.direction(),
+        optax.add_decayed_weights(
+            schedule.weight_decay, lambda tree: jax.tree.map(lambda leaf: leaf.ndim > 1, tree)
         ),
+        optax.scale_by_learning_rate(optax.cosine_decay_schedule(schedule.learning_rate, updates)),
     )
 
     def update(state: State, batch: Any, number: Any) -> State:
