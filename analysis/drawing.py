@@ -2,6 +2,8 @@
 
 import textwrap
 from contextlib import AbstractContextManager
+from io import BytesIO
+from pathlib import Path
 from string import ascii_lowercase
 from typing import Any
 
@@ -11,10 +13,12 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from PIL import Image
 
-from evolbrian.dynamics.style import BLUE, GREEN, INK
+from evolbrian.dynamics.style import BLUE, GREEN, INK, save_figure
+from evolbrian.storage import replacing
 
-WIDTH = 9.0  # inches
+WIDTH, DPI = 9.0, 150  # inches, and dots to the inch
 
 #: A model has its colour in every figure, and dashes tell its rules apart. The colours are from
 #: Okabe and Ito's and Paul Tol's palettes for colour-blind readers.
@@ -110,3 +114,15 @@ def legend_above(figure: Figure, *axes: Axes, columns: int = 8) -> None:
 def add_caption(figure: Figure, caption: str) -> None:
     text = textwrap.fill(caption, 165)
     figure.supxlabel(text, x=0.008, ha="left", fontsize=7, color="0.3", parse_math=False)
+
+
+def save(figure: Figure, stem: Path) -> None:
+    """As PDF, and as a PNG of 256 colours, which looks the same at a third of the size."""
+    figure.set_layout_engine("none")  # it has been laid out, and both files are to agree
+    picture = BytesIO()
+    with styled():
+        save_figure(figure, stem.with_suffix(".pdf"))
+        figure.savefig(picture, format="png", dpi=DPI)
+    reduced = Image.open(picture).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
+    with replacing(stem.with_suffix(".png")) as scratch:
+        reduced.save(scratch, "png", dpi=(DPI, DPI))

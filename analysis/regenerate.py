@@ -16,7 +16,6 @@ from evolbrian.analysis.study import Study, Unavailable
 from matplotlib.figure import Figure
 
 from evolbrian import __version__
-from evolbrian.dynamics.style import save_figure
 from evolbrian.storage import PathLike
 
 
@@ -52,11 +51,7 @@ class Result:
         saved = Result.load(folder, self.name)
         if (summary := saved.summary()) is not None:
             write_text(Path(folder, f"{self.name}.md"), markdown(summary))
-        figure = saved.plot()
-        figure.set_layout_engine("none")
-        with drawing.styled():
-            for kind in ("png", "pdf"):
-                save_figure(figure, Path(folder, f"{self.name}.{kind}"))
+        drawing.save(saved.plot(), Path(folder, self.name))
 
     def __repr__(self) -> str:
         return f"Result({self.name!r}, tables {', '.join(self.numbers.tables)})"

@@ -17,7 +17,7 @@ from evolbrian.neurons import IF, AdapEvol
 
 GRIDS = {"tau_ms": (50, 100, 200, 400, 800, 1600), "gain": (1, 1.4, 2, 2.8, 4, 5.6)}
 TOLERANCE = 0.5  # points
-MOST_TRIALS = 3000
+MOST_TRIALS = 2000
 _MODELS = {"tau_ms": "Adap-Evol", "gain": "IF"}
 _LABELS = {"tau_ms": "Adap-Evol's τ (ms)", "gain": "IF's constant gain"}
 
@@ -27,22 +27,25 @@ def choose(rows: pd.DataFrame) -> float:
     return float(accurate.value[accurate.mean_percent.idxmax()])
 
 
-def compute(study: Study) -> Measurements:
-    tasks = [Task(study, *name.split("-"), MOST_TRIALS, "train") for name in TUNED]
-    trials = [task.trials for task in tasks]  # says what is missing before anything runs
+def scan(task: Task) -> pd.DataFrame:
     rows = []
-    for task in tasks:
-        for parameter in TUNED[task.name]:
-            for value in GRIDS[parameter]:
-                is_gain = parameter == "gain"
-                run = task.run(
-                    IF(E=value) if is_gain else AdapEvol(rule="released", tau=value * ms)
-                )
-                mean = float(run.accuracy_over_time.mean())
-                rows.append((task.name, parameter, value, run.accuracy, mean))
-    columns = ["network", "parameter", "value", "fa_percent", "mean_percent"]
+    for parameter in TUNED[task.name]:
+        for value in GRIDS[parameter]:
+            is_gain = parameter == "gain"
+            run = task.run(IF(E=value) if is_gain else AdapEvol(rule="released", tau=value * ms))
+            mean = float(run.accuracy_over_time.mean())
+            rows.append((task.name, parameter, value, run.accuracy, mean))
+    return pd.DataFrame(
+        rows, columns=["network", "parameter", "value", "fa_percent", "mean_percent"]
+    )
+
+
+def compute(study: Study) -> Measurements:
+    networks = (name.split("-") for name in TUNED)
+    tasks = [Task(study, images, kind, MOST_TRIALS, "train") for images, kind in networks]
+    trials = [task.trials for task in tasks]  # says what is missing before anything runs
     return Measurements(
-        {"scores": pd.DataFrame(rows, columns=columns)},
+        {"scores": pd.concat(map(scan, tasks), ignore_index=True)},
         f"Fashion-MNIST and MNIST, the first {min(trials):,} training images, seed {study.seed}. "
         f"Poisson input at {USUAL_RATE} Hz, released rule. The ring marks the highest mean "
         f"accuracy among the values whose final accuracy is within {TOLERANCE} points of the "
