@@ -16,7 +16,7 @@ MAX_RESULT_BYTES = 8 * 2**30
 
 # To start, to call a code object, and for one operation of a neuron and of a synapse.
 _SECONDS = {
-    "numpy": (0.1, 30e-6, 1.2e-9, 0.3e-9),
+    "numpy": (0.08, 10e-6, 0.25e-9, 0.3e-9),
     "cpp": (0.002, 2e-8, 1e-11, 2e-11),
     "cuda": (1.5, 3e-6, 1e-12, 2e-12),  # estimated from memory bandwidth, for a modest GPU
 }
