@@ -3,10 +3,11 @@ BIN = .venv/bin
 INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PYTEST = $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-cuda test-cuda-emulated test-slow lint benchmark
+.PHONY: demo test test-cuda test-cuda-emulated test-slow lint benchmark benchmark-networks
 
-demo: .venv/core
-	$(BIN)/python protocols/compare_neurons.py
+# Writes to figures/, and leaves the committed figures/full/ as it is.
+demo: .venv/demo
+	$(BIN)/evolbrian figures
 
 test: .venv/development
 	$(PYTEST)
@@ -27,7 +28,10 @@ lint: .venv/development
 	$(BIN)/mypy
 
 benchmark: .venv/development
-	$(INSTALL) jax spikingjelly torch
+	$(BIN)/python -m benchmarks.width
+
+benchmark-networks: .venv/development
+	$(INSTALL) spikingjelly torch
 	$(BIN)/python -m benchmarks.networks
 
 $(BIN)/python:
@@ -39,10 +43,11 @@ $(BIN)/python:
 	echo "evolbrian needs Python 3.12 or later. Install it, or name it: make PYTHON=/path/to/python" >&2; \
 	exit 1
 
-.venv/core: setup.cfg constraints.txt | $(BIN)/python
-	$(INSTALL) --editable .
+# The delayed XOR figure trains its networks.
+.venv/demo: setup.cfg constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[train]'
 	@touch $@
 
 .venv/development: setup.cfg constraints.txt | $(BIN)/python
 	$(INSTALL) --editable '.[cluster,convert,cuda,dev,neo,notebook,train]'
-	@touch $@ .venv/core
+	@touch $@ .venv/demo

@@ -31,7 +31,7 @@ _NO_BUILD_BELOW = 0.4  # seconds; a standalone script takes as long even when it
 
 def time_twice(name: str, size: int, is_ours: bool, mode: str | None) -> dict[str, Any]:
     """`mode` is how Brian2 runs a contender that is a script."""
-    for public in ("simulate", "fi_curve", "continuation"):
+    for public in ("simulate", "fi_curve", "continuation", *["train"] * (name == "training")):
         getattr(eb, public)  # imports are not timed, for Brian2 either
     signal.signal(signal.SIGALRM, lambda *_: sys.exit(_TOO_SLOW))
     prepare: Any = CASES[name].ours if is_ours else CASES[name].peer

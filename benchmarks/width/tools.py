@@ -95,6 +95,11 @@ def continuation(variables: int) -> Call:
     return lambda: len(eb.continuation(path, "I", 0, 2).points)
 
 
+def training(items: int) -> Call:
+    data = _random.random((items, 203), np.float32), np.arange(items) % 7
+    return lambda: len(eb.train("203-101-7", data, "evol", epochs=3, seed=1).layers)
+
+
 def command(line: str) -> Case:
     """A command on a model file."""
 
@@ -111,6 +116,7 @@ CASES = {
     "saving": Case("traces", 1, 200, saving, lambda cells: saving(cells, True), "netCDF"),
     "conversion": Case("neurons", 11, 1001, conversion),
     "convert-command": Case("neurons", 11, 1001, convert_command),
+    "training": Case("items", 20, 500, training),
     "continuation": Case("variables", 2, 4, continuation),
     "bifurcate-command": command("bifurcate {} --parameter I --range 0 2"),
     "explore-command": command("explore {} --out view.png"),

@@ -53,6 +53,10 @@ def load_network(
         layout: "torch" or "keras", for bare weights whose shapes fit both.
         output: The ONNX tensor to end at, or the variable of a .mat file.
         dt: The time step that a NIR network was trained with, which NIR does not store.
+
+    Example:
+        >>> load_network([np.ones((4, 1, 3, 3)), np.ones((2, 36))], "8x8-4c3-2m-2o").shapes
+        {'input': (1, 8, 8), 'conv1': (4, 6, 6), 'pool2': (4, 3, 3), 'dense3': (2,)}
     """
     shape = None if input_shape is None else _shape(input_shape)
     options = dict(

@@ -39,6 +39,11 @@ def continuation(
         ranges: `(low, high)` by state variable, to keep to a part of the state space.
         frozen: State variables to hold at their initial values.
         time: The moment at which to freeze a model that depends on `t`.
+
+    Example:
+        >>> continuation("dx/dt = (r - x**2)/ms : 1", "r", -1, 1)
+        Neuron: 1 branch(es) in r
+          fold at 0
     """
     neuron = as_neuron(model, parameters, {parameter: high})
     span = si_span(neuron, parameter, (low, high))

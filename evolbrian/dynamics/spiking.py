@@ -76,7 +76,12 @@ def fi_curve(
     """The firing rate against a parameter.
 
     With `hysteresis`, each value is approached once from the lowest and once from the highest,
-    along the axis `direction`. Without, the parameter is switched on at the start.
+    along the axis `direction`. Without, the parameter is switched on at the start. `options` are
+    `duration`, `transient`, `threshold`, `parameters`, and those of `simulate` such as `dt`.
+
+    Example:
+        >>> fi_curve("if", "I", [0.25, 0.5], hysteresis=False, progress=False).data.rate.values
+        array([250., 500.])
     """
     run = _run(model, {parameter: values}, hysteresis=hysteresis, **options)
     return Curves(run.neuron.name, run.axes, run.data(rate=(run.firing().rate, Hz.dim)))

@@ -86,6 +86,10 @@ def equilibria(
 
     `ranges` gives `(low, high)` by state variable; the others are searched at every scale.
     The other arguments are those of `continuation`.
+
+    Example:
+        >>> [point.kind for point in equilibria("dx/dt = (x - x**3)/ms : 1")]
+        ['stable node', 'unstable node', 'stable node']
     """
     neuron = as_neuron(model, parameters)
     system = System(neuron, frozen, time)
