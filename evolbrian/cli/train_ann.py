@@ -12,7 +12,7 @@ from evolbrian.cli.training import training_options
 
 _SETTINGS = [
     *("epochs", "batch_size", "learning_rate", "weight_decay"),
-    *("dropout", "shift", "validation", "patience", "seed"),
+    *("dropout", "shift", "spikes", "validation", "patience", "seed"),
 ]
 
 
@@ -22,6 +22,7 @@ _SETTINGS = [
 @click.option("--weight-decay", type=float)
 @click.option("--dropout", type=float, metavar="SHARE", help="Of each hidden dense layer.")
 @click.option("--shift", type=float, metavar="CHANCE", help="That an image moves by a pixel.")
+@click.option("--spikes", type=int, help="The fewest input spikes of a white pixel to train for.")
 @click.option("--no-test", is_flag=True, help="Neither read nor run a test set.")
 @training_options
 def ann(architecture: str, data: str, no_test: bool, as_json: bool, **options: Any) -> None:

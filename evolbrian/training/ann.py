@@ -3,10 +3,11 @@
 import math
 from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from evolbrian.conversion.architecture import parse_architecture
 from evolbrian.datasets import Dataset, EventDataset, load_dataset
 from evolbrian.errors import DataError, SettingError, check_choice, check_integer
 from evolbrian.networks import Network
@@ -20,8 +21,18 @@ from evolbrian.training.schedule import Schedule
 
 #: The hidden layers of the Evol paper's two networks.
 PAPER_NETWORKS = {"dense": "1200-1200", "conv": "12c5-2s-64c5-2s"}
-EPOCHS = 20
 _FEWEST_UPDATES = 2000  # a small data set takes more epochs
+
+
+class Defaults(NamedTuple):
+    epochs: int
+    batch_size: int
+    shift: float
+    spikes: int
+
+
+#: Dense layers overfit, so they get more noise; kernels have few weights, and it holds them back.
+DEFAULTS = {"dense": Defaults(32, 512, 0.4, 4), "conv": Defaults(16, 256, 0.0, 10)}
 
 
 def train_ann(
@@ -29,11 +40,12 @@ def train_ann(
     data: Any,
     *,
     epochs: int | None = None,
-    batch_size: int = 512,
+    batch_size: int | None = None,
     learning_rate: float = 0.2,
     weight_decay: float = 0.01,
     dropout: float = 0.2,
-    shift: float = 0.2,
+    shift: float | None = None,
+    spikes: int | None = None,
     validation: float | None = None,
     patience: int | None = None,
     seed: int | None = None,
@@ -47,10 +59,14 @@ def train_ann(
             and classes; or a string such as "28x28-12c5-2s-64c5-2s-10o".
         data: What `load_dataset` opens; its training split is used. Values from 0 to 1 are
             trained for Poisson input, others for constant input.
-        epochs: 20 by default, and more if that makes fewer than 2,000 updates.
+        epochs: 32 by default, or 16 with a convolution; more, if that is under 2,000 updates.
+        batch_size: 512, or 256 with a convolution.
         learning_rate: At the start, in units of each layer's initial weights.
         dropout: The share of each hidden dense layer that is silenced at random.
-        shift: The chance that an image moves by a pixel, along each axis.
+        shift: The chance that an image moves by a pixel, along each axis: 0.4, or 0 with a
+            convolution.
+        spikes: An input of 1 fires from this many to ten times as many spikes in a training
+            trial: 4, or 10 with a convolution. Fewer give sooner answers, more give better ones.
         validation: The share of the items to hold out; the epoch that does best on them is kept.
             0 by default, or 0.1 with `patience`.
         patience: Stop after this many epochs without a better validation result.
@@ -60,22 +76,25 @@ def train_ann(
     """
     checkpoint = Checkpoint(out)
     items = load_dataset(data, "train")
+    architecture = _spelt_out(architecture, items)
+    has_kernels = any(stage.kind == "conv" for stage in parse_architecture(architecture)[1])
+    usual = DEFAULTS["conv" if has_kernels else "dense"]
+    batch_size = usual.batch_size if batch_size is None else check_integer("batch_size", batch_size)
     if epochs is None:
-        per_epoch = max(1, len(items) // check_integer("batch_size", batch_size))
-        epochs = max(EPOCHS, math.ceil(_FEWEST_UPDATES / per_epoch))
+        epochs = max(usual.epochs, math.ceil(_FEWEST_UPDATES / max(1, len(items) // batch_size)))
     if validation is None:
         validation = 0.1 if patience else 0.0
     schedule = Schedule(
         epochs, batch_size, learning_rate, checkpoint.seed(seed), validation, patience,
         weight_decay=weight_decay,
     )  # fmt: skip
-    architecture = _spelt_out(architecture, items)
     start = random_network(architecture, schedule.seed)
     values, kind = _inputs(items, start)
     recipe = {
         "architecture": architecture,
         "dropout": _share("dropout", dropout),
-        "shift": _share("shift", shift),
+        "shift": _share("shift", usual.shift if shift is None else shift),
+        "spikes": usual.spikes if spikes is None else check_integer("spikes", spikes),
         "input": kind,
     }
     connections = [layer.connections[0] for layer in start.layers]

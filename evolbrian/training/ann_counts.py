@@ -16,8 +16,7 @@ import jax.numpy as jnp
 from evolbrian.networks import AveragePool, Connection, MaxPool
 from evolbrian.training.connections import apply
 
-#: What trials are drawn from, log-uniformly: the spikes of an input of 1, in all and a step.
-INPUT_SPIKES = (4.0, 40.0)
+#: What trials are drawn from, log-uniformly: the spikes a step of an input of 1.
 INPUT_SPIKES_A_STEP = (0.05, 1.0)
 #: Most trials get a gain of 1 to 3, as in IF and Evol; some get this much, as in Adap-Evol.
 HIGHEST_GAIN = 30.0
@@ -35,13 +34,15 @@ class Trials(NamedTuple):
     threshold: jax.Array  # the inverse of the gain
 
 
-def draw_trials(key: jax.Array, count: int) -> Trials:
+def draw_trials(key: jax.Array, count: int, spikes: float) -> Trials:
+    """An input of 1 fires from `spikes` to ten times as many in a trial."""
+
     def log_uniform(bounds: tuple[float, float], share: jax.Array) -> jax.Array:
         return bounds[0] * (bounds[1] / bounds[0]) ** share
 
     shares = jax.random.uniform(key, (3, count, 1))
     rate = log_uniform(INPUT_SPIKES_A_STEP, shares[0])
-    steps = log_uniform(INPUT_SPIKES, shares[1]) / rate
+    steps = log_uniform((spikes, 10.0 * spikes), shares[1]) / rate
     return Trials(rate, steps, HIGHEST_GAIN ** -(shares[2] ** 2))
 
 

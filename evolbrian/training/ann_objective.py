@@ -22,7 +22,7 @@ _SMOOTHING = 0.2
 
 
 def ann_problem(connections: list[Connection], items: Dataset, recipe: dict[str, Any]) -> Problem:
-    """`recipe` has the `dropout`, the `shift` and the kind of `input`."""
+    """`recipe` has `dropout`, `shift`, `spikes` and the kind of `input`."""
 
     def objective(parameters: Any, batch: Any, key: jax.Array, is_training: bool) -> Any:
         x, labels = batch
@@ -30,7 +30,7 @@ def ann_problem(connections: list[Connection], items: Dataset, recipe: dict[str,
         for_shift, for_trials, *for_counts = jax.random.split(key, 4)
         if is_training and recipe["shift"] and x.ndim == 4:
             x = shifted(x, for_shift, recipe["shift"])
-        weights, trials = weights_of(parameters), draw_trials(for_trials, len(x))
+        weights, trials = weights_of(parameters), draw_trials(for_trials, len(x), recipe["spikes"])
         spiking = CountModel(
             connections, recipe["input"] == "poisson", recipe["dropout"] * is_training
         )
