@@ -18,7 +18,7 @@ MAX_RESULT_BYTES = 8 * 2**30
 _SECONDS = {
     "numpy": (0.08, 10e-6, 0.25e-9, 0.3e-9),
     "cpp": (0.002, 2e-8, 1e-11, 2e-11),
-    "cuda": (1.5, 3e-6, 1e-12, 2e-12),  # estimated from memory bandwidth, for a modest GPU
+    "cuda": (0.6, 4e-7, 1.3e-13, 1.2e-13),  # fitted on an H200
 }
 
 type Tick = Callable[[int], None]  # reports finished trial-steps; raises when the run is stopped
