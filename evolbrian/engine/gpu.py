@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 _MAX_NEURONS = 2**24  # keeps the largest GPUs busy
-_MAX_TRIALS = 2**18
+_MAX_TRIALS = 2**16
 
 
 class Gpu(NamedTuple):
