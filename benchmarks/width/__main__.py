@@ -26,7 +26,7 @@ CASES = neurons.CASES | networks.CASES | tools.CASES
 _STATES = ("cold", "warm")
 _TOO_SLOW = "slower than a build"
 _NUMPY_LIMIT = 5  # seconds; a standalone build and its run can take as little
-_NO_BUILD_BELOW = 0.4  # seconds; a standalone script takes as long even when it is built
+_NO_BUILD_BELOW = 0.8  # seconds; a standalone script takes as long even when it is built
 
 
 def time_twice(name: str, size: int, is_ours: bool, mode: str | None) -> dict[str, Any]:

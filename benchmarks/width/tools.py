@@ -107,7 +107,7 @@ def command(line: str) -> Case:
         path = _chain(variables)
         return lambda: run_command(line.format(path))
 
-    return Case("variables", 2, 4, prepare)
+    return Case("variables", 2, 2, prepare)
 
 
 CASES = {

@@ -1,5 +1,7 @@
 """The `evolbrian` command. Subcommands import Brian2 only when they run, to keep --help quick."""
 
+import atexit
+import gc
 import sys
 
 import click
@@ -27,7 +29,16 @@ def commands() -> None:
     """
 
 
+def _shorten_start_and_exit() -> None:
+    """These took a third of a small command's time."""
+    # Brian2 imports pyplot only to export its names, and does without if it is absent.
+    sys.modules.setdefault("pylab", None)  # type: ignore[arg-type]
+    gc.set_threshold(50_000, 2)  # the imports make a million objects, and no garbage
+    atexit.register(gc.freeze)
+
+
 def main() -> None:
+    _shorten_start_and_exit()
     try:
         commands.main(prog_name="evolbrian", standalone_mode=False)
     except click.ClickException as error:

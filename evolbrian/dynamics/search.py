@@ -184,10 +184,13 @@ class ContinuumError(ModelError):
 def solve_each(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     """Solve a batch of linear systems, with NaN for the singular ones."""
     usable = np.isfinite(matrices).all(axis=(1, 2))
-    usable[usable] = np.linalg.slogdet(matrices[usable]).sign != 0
-    result = np.full_like(vectors, np.nan)
-    result[usable] = np.linalg.solve(matrices[usable], vectors[usable, :, None])[..., 0]
-    return result
+    try:
+        result = np.linalg.solve(matrices, vectors[..., None])[..., 0]
+    except np.linalg.LinAlgError:  # one singular system fails them all
+        usable[usable] = np.linalg.slogdet(matrices[usable]).sign != 0
+        result = np.empty_like(vectors)
+        result[usable] = np.linalg.solve(matrices[usable], vectors[usable, :, None])[..., 0]
+    return np.where(usable[:, None], result, np.nan)
 
 
 def _levels(needs: Mapping[int, set[int]]) -> list[list[int]]:

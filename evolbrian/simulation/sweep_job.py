@@ -44,7 +44,7 @@ class SweepPlan(Plan):
             width, index = (self.batch, "_row_idx") if by_cell else (1, "_window_idx")
             batch.add_array(group, name, width, rows=self.window, index=index)
         group.run_regularly(self.code, when="before_start", order=-1, name="stimuli")
-        counters = {"_count": ("int(_spiked)", np.int32)}
+        counters = {} if SPIKES in self.record else {"_count": ("int(_spiked)", np.int32)}
         batch.fuse(
             group, self.neuron, record=self.record, counters=counters, start_code=self.start_code
         )
@@ -116,10 +116,13 @@ class SweepJob(Job):
                     spikes.append(next(replies).astype(np.int64) + first * cells)
                     check_spike_times(total := total + len(spikes[-1]))
                 tick(steps * cells)
-        (counts,) = program.execute([Get(f"{GROUP}._count", 1, cells)])
         step, cell = np.divmod(np.concatenate(spikes), cells)
+        if SPIKES in self.plan.record:
+            counts = np.bincount(cell, minlength=cells)
+        else:
+            ((counts,),) = program.execute([Get(f"{GROUP}._count", 1, cells)])
         by_cell = np.argsort(cell.astype(np.min_scalar_type(cells)), kind="stable")
-        return (counts[0], step[by_cell].astype(np.int32))
+        return counts, step[by_cell].astype(np.int32)
 
     def _commands(self, first: int, steps: int, repeats: np.ndarray) -> list[Command]:
         commands: list[Command] = []
