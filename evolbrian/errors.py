@@ -57,7 +57,8 @@ def check_choice(kind: str, name: Any, known: Iterable[str]) -> str:
 
 def check_integer(name: str, value: Any, minimum: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
-        raise SettingError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
+        shown = value if isinstance(value, Integral) else repr(value)
+        raise SettingError(f"{name} must be a whole number of at least {minimum}, not {shown}.")
     return int(value)
 
 
