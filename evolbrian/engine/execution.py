@@ -66,7 +66,7 @@ class Execution:
             worth_starting = max(1, int(estimate / _START_SECONDS[self.backend]))
             self.workers = min(available_cores(), worth_starting)
         self.workers = min(self.workers or count_workers(self.executor), trials)
-        self._seconds_per_trial = estimate / trials
+        self._seconds_per_trial = (estimate - cost.seconds(self.backend, 0, steps, 1)) / trials
         return plan_for(self.backend)
 
     def run(

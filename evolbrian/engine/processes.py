@@ -44,10 +44,10 @@ class Child:
         self._requests = cast(IO[bytes], self._process.stdin)
         self._replies = cast(IO[bytes], self._process.stdout)
 
-    def send(self, message: bytes) -> None:
+    def send(self, *parts: bytes | memoryview) -> None:
+        size = sum(memoryview(part).nbytes for part in parts)
         try:
-            self._requests.write(len(message).to_bytes(8, sys.byteorder))
-            self._requests.write(message)
+            self._requests.writelines([size.to_bytes(8, sys.byteorder), *parts])
             self._requests.flush()
         except (OSError, ValueError):
             raise self._failure() from None
