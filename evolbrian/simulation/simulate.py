@@ -6,22 +6,21 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from brian2 import Quantity, ms, second
-from brian2.utils.stringtools import get_identifiers
+from brian2 import ms, second
 
 from evolbrian.engine.execution import Execution
 from evolbrian.engine.gpu import gpu_batch
 from evolbrian.engine.job import Cost, check_result_size, count_steps, float_type
 from evolbrian.engine.noise import trial_keys
 from evolbrian.engine.population import KEYS, SPIKES, model_operations, model_values
-from evolbrian.errors import SettingError, check_integer, unknown_name
+from evolbrian.errors import SettingError
 from evolbrian.neurons import Neuron
 from evolbrian.neurons.forms import Model, as_neuron, counting_spikes
 from evolbrian.neurons.group import check_time_step
 from evolbrian.neurons.quantities import as_quantity, positive_setting
 from evolbrian.simulation.results import delivered, labelled, provenance
-from evolbrian.simulation.stimulated import Stimulated, stimulate
-from evolbrian.simulation.stimuli import Samples, as_stimuli
+from evolbrian.simulation.stimulated import stimulate
+from evolbrian.simulation.stimuli import as_stimuli
 from evolbrian.simulation.sweep_job import (
     GROUP,
     SweepJob,
@@ -30,10 +29,15 @@ from evolbrian.simulation.sweep_job import (
     SweepShard,
     check_spike_times,
 )
+from evolbrian.simulation.sweep_settings import (
+    MAX_CELLS,
+    RESERVED,
+    array_stimuli,
+    count_repeats,
+    sweep_axes,
+    traced_names,
+)
 from evolbrian.storage import PathLike
-
-MAX_CELLS = 50_000_000
-_RESERVED = ("time", "repeat", "spike", "spike_count", "spike_times", "firing_rate")
 
 
 def simulate(
@@ -99,14 +103,14 @@ def simulate(
     execution = Execution(backend, workers, progress, seed, executor, out)
 
     stimulated = stimulate(neuron, as_stimuli(stimulus), steps * step * second)
-    samples = _array_stimuli(stimulated, steps, step)
-    axes = _sweep_axes(stimulated, sweep)
-    if (count := _count_repeats(repeats, samples)) is not None:
+    samples = array_stimuli(stimulated, steps, step)
+    axes = sweep_axes(stimulated, sweep)
+    if (count := count_repeats(repeats, samples)) is not None:
         axes["repeat"] = as_quantity("repeat", np.arange(count))
     shape = tuple(map(len, axes.values()))
     if (cells := math.prod(shape)) > MAX_CELLS:
         raise SettingError(f"The sweep has {cells:,} runs, past the limit of {MAX_CELLS:,}.")
-    traced = _traced(
+    traced = traced_names(
         stimulated.neuron, neuron.states if record is None or record is True else record
     )
     sample_steps = range(0, steps, every)
@@ -156,7 +160,7 @@ def simulate(
     dims = tuple(axes)
     variables = {}
     for name, trace in zip(traced, traces, strict=True):
-        label = f"{name}_trace" if name in (*axes, *_RESERVED) else name
+        label = f"{name}_trace" if name in (*axes, *RESERVED) else name
         variables[label] = labelled(
             (*dims, "time"), trace.reshape(*shape, -1), model.dimensions(name)
         )
@@ -208,66 +212,6 @@ def _without_values(model: Neuron) -> Neuron:
 def _varies(model: Neuron, array: str) -> bool:
     name = array.removeprefix(f"{GROUP}.").removeprefix("_start_")
     return bool(np.ndim((model.parameters | model.initial)[name]))
-
-
-def _sweep_axes(stimulated: Stimulated, sweep: Mapping[str, Any]) -> dict[str, Quantity]:
-    axes = {}
-    for name, values in sweep.items():
-        if name not in stimulated.aliases:
-            raise SettingError(unknown_name("parameter to sweep", name, stimulated.aliases))
-        parameter = stimulated.aliases[name]
-        if name in _RESERVED:
-            raise SettingError(f"The result needs the name {name!r}: rename the parameter.")
-        if parameter not in (
-            *stimulated.neuron.identifiers,
-            *stimulated.neuron.states,
-            *get_identifiers(stimulated.code),
-        ):
-            raise SettingError(f"Sweeping {name} would change nothing: the model does not use it.")
-        axis = as_quantity(name, values, stimulated.neuron.dimensions(parameter), SettingError)
-        if axis.ndim > 1 or not axis.size:
-            raise SettingError(f"The sweep of {name} must be a list of one or more values.")
-        axes[name] = axis.reshape(-1)
-    return axes
-
-
-def _traced(model: Neuron, record: Any) -> list[str]:
-    names = dict.fromkeys(
-        [record] if isinstance(record, str) else () if record is False else record
-    )
-    names.pop(SPIKES, None)  # they come anyway
-    known = [*model.equations, *model.parameters]
-    for name in names.keys() - set(known):
-        raise SettingError(unknown_name("variable to record", name, known))
-    return list(names)
-
-
-def _array_stimuli(stimulated: Stimulated, steps: int, dt: float) -> dict[str, Samples]:
-    samples = {
-        f"_{prefix}samples": stimulus
-        for prefix, stimulus in stimulated.stimuli.items()
-        if isinstance(stimulus, Samples)
-    }
-    for stimulus in samples.values():
-        given, needed = stimulus.values.shape[-1], stimulus.indices(np.array(steps - 1), dt) + 1
-        # Too many samples with no dt of their own suggest that they were meant for a finer one.
-        if given < needed or (stimulus.dt is None and given > needed + 1):
-            raise SettingError(
-                f"The array stimulus has {given} samples, but the run needs {needed} of "
-                f"{(stimulus.dt or dt) * second} each. Samples(values, dt=...) sets their length."
-            )
-    return samples
-
-
-def _count_repeats(repeats: int | None, samples: dict[str, Samples]) -> int | None:
-    counts = {len(item.values) for item in samples.values() if item.values.ndim == 2}
-    if repeats is not None:
-        counts.add(check_integer("repeats", repeats))
-    if len(counts) > 1:
-        raise SettingError(f"repeats and the rows of the array stimuli differ: {sorted(counts)}.")
-    if counts and max(counts) > MAX_CELLS:
-        raise SettingError(f"{max(counts):,} repeats are past the limit of {MAX_CELLS:,}.")
-    return counts.pop() if counts else None
 
 
 def _padded(counts: np.ndarray, values: np.ndarray) -> np.ndarray:

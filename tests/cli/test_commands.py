@@ -1,4 +1,6 @@
+import errno
 import json
+import os
 import subprocess
 import sys
 
@@ -118,3 +120,13 @@ def test_doctor_tries_each_backend(command, monkeypatch):
 def test_help_does_not_import_the_heavy_libraries():
     code = "import sys, evolbrian.cli.main; print({'brian2', 'numpy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_output_to_a_full_disk_is_one_error(command, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr("evolbrian.cli.classify.print_table", fail)
+    status, _, err = command(*CLASSIFY, "--duration", 1)
+    assert (status, err.count("Error:")) == (2, 1)
+    assert "No space left" in err
