@@ -68,7 +68,7 @@ def _compute(
 def compute_images(study: Study) -> Measurements:
     caption = (
         f"Two hidden layers of 500, trained once (seed {study.seed}) and tested in Brian2. Poisson "
-        f"input is drawn with {len(study.seeds)} seeds. The static network has λ = 0."
+        f"input is drawn with {len(study.seeds)} seed(s). The static network has λ = 0."
     )
     return _compute(study, BSNN_IMAGES, BSNN_IMAGES, caption)
 
@@ -76,8 +76,8 @@ def compute_images(study: Study) -> Measurements:
 def compute_series(study: Study) -> Measurements:
     caption = (
         "UCR archive, each set's own split. One hidden layer of 200, trained once by one recipe "
-        f"(seed {study.seed}) and tested in Brian2. The static network has λ = 0. 1-NN is the "
-        "Euclidean nearest neighbour."
+        f"(seed {study.seed}) and tested in Brian2. The class is read from the output layer's "
+        "summed input. The static network has λ = 0. 1-NN is the Euclidean nearest neighbour."
     )
     return _compute(study, [f"ucr/{name}" for name in BSNN_UCR], BSNN_UCR, caption)
 

@@ -80,7 +80,7 @@ def figures(
         out: A folder for each figure's pictures, numbers and settings; by default none is written.
         full: Use the papers' data sets and sizes. Finished runs and trained networks are kept in
             `out/resume`, so that the same call goes on where it was stopped.
-        options: `data`, `trials`, `seed`, `backend`, `workers` and `progress`, as in `Study`.
+        options: `data`, `trials`, `seed`, `seeds`, `backend`, `workers`, `progress`: see `Study`.
 
     Example:
         >>> figures("epsilon", progress=False)["epsilon"].numbers["curves"].shape

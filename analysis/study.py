@@ -35,7 +35,7 @@ class Study:
         data: A folder of local copies, laid out as `mnist/`, `fashion-mnist/`, `emnist/`,
             `n-mnist/` and `ucr/NAME/`. With it, nothing is downloaded.
         trials: At most this many images a run.
-        seed: The first noise seed.
+        seed, seeds: The first noise seed, and how many to run.
         resume: A folder that keeps finished runs and trained networks for the next call.
         backend, workers, progress: As in `classify`, but "auto" is C++ wherever there is a
             compiler, so that the state of the build cache cannot change a number.
@@ -48,6 +48,7 @@ class Study:
         data: PathLike | None = None,
         trials: int | None = None,
         seed: int = 1,
+        seeds: int | None = None,
         resume: PathLike | None = None,
         backend: str = "auto",
         workers: int | None = None,
@@ -59,7 +60,8 @@ class Study:
             raise SettingError(f"The data folder {self.data} does not exist.")
         self.resume = None if resume is None else Path(resume)
         self.seed = check_integer("seed", seed, minimum=0)
-        self.seeds = [self.seed + offset for offset in range(3 if full else 1)]
+        count = (3 if full else 1) if seeds is None else check_integer("seeds", seeds)
+        self.seeds = [self.seed + offset for offset in range(count)]
         self.workers = None if workers is None else check_integer("workers", workers)
         self._trials = None if full else QUICK_TRIALS
         if trials is not None:

@@ -25,6 +25,7 @@ from evolbrian.cli.output import json_option, print_json, print_table
 )
 @click.option("--trials", type=int, help="At most so many images a run.")
 @click.option("--seed", type=int, default=1, show_default=True, help="The first noise seed.")
+@click.option("--seeds", type=int, help="How many seeds to run: 1, or with --full 3.")
 @click.option("--backend", type=click.Choice(["auto", "numpy", "cpp", "cuda"]), default="auto")
 @click.option("--workers", type=int, help="Processes to use; by default all cores.")
 @click.option("--list", "only_list", is_flag=True, help="Show the names, and stop.")
