@@ -129,7 +129,9 @@ def classify(
     recorded, places = choose_recording(run, record, record_trials, items)
 
     keys = noise_keys(data, items, execution.seed)
-    result = run.run(items, keys, batch, record={})
+    # Shards on disk hold no traces. Otherwise, one run is enough if every trial is recorded.
+    at_once = recorded if out is None and np.array_equal(places, range(len(items))) else {}
+    result = run.run(items, keys, batch, record=at_once)
     settings = {
         "network": network.metadata.get("name"),
         "data": data.name,
@@ -150,7 +152,7 @@ def classify(
         summary = summary.assign(_report(again, items, keys))
     by_layer = {}
     if recorded:
-        traces = again.run(items[places], keys[:, places], None, recorded).traces
+        traces = result.traces or again.run(items[places], keys[:, places], None, recorded).traces
         by_layer = label_traces(run, recorded, items[places], traces)
     return delivered(Classification(summary, by_layer), execution)
 
