@@ -1,6 +1,6 @@
-"""`simulate` beside the plain Brian2 script for the same sweep, on one core or one GPU each.
+"""`simulate` on a GPU, beside the plain brian2cuda script for the same sweep.
 
-Brian2 runs in standalone mode with its default flags, and with its parameters as constants.
+brian2cuda runs with its default flags, and with its parameters as constants.
 """
 
 import argparse
@@ -53,15 +53,6 @@ MODELS: dict[str, dict[str, Any]] = {
 }
 # model, cells, duration in ms, whether v is traced
 CASES = [
-    ("Izhikevich", 1, 500, True),
-    ("Izhikevich", 1, 100_000, True),
-    ("Izhikevich", 1000, 1000, True),
-    ("Izhikevich", 10_000, 1000, False),
-    ("Izhikevich", 100_000, 1000, False),
-    ("noisy LIF", 10_000, 1000, False),
-    ("Hodgkin-Huxley", 1000, 1000, False),
-]
-GPU_CASES = [
     ("Izhikevich", 1000, 1000, True),
     ("Izhikevich", 1_000_000, 1000, False),
     ("noisy LIF", 100_000, 1000, False),
@@ -69,10 +60,8 @@ GPU_CASES = [
 ]
 
 
-def time_evolbrian(
-    device: str, model: str, currents: np.ndarray, duration: Any, traced: bool
-) -> dict[str, Any]:
-    options: dict[str, Any] = {"seed": 1, "backend": "cuda" if device == "cuda" else "auto"}
+def time_evolbrian(model: str, currents: np.ndarray, duration: Any, traced: bool) -> dict[str, Any]:
+    options: dict[str, Any] = {"seed": 1, "backend": "cuda"}
 
     def call() -> tuple[float, Any]:
         started = time.perf_counter()
@@ -87,15 +76,9 @@ def time_evolbrian(
     return {"first": first, "again": again, "spikes": int(result.spike_count.sum())}
 
 
-def time_brian(
-    device: str, model: str, currents: np.ndarray, duration: Any, traced: bool
-) -> dict[str, Any]:
+def time_brian(model: str, currents: np.ndarray, duration: Any, traced: bool) -> dict[str, Any]:
     started = time.perf_counter()
-    project = os.path.join(os.environ["EVOLBRIAN_CACHE"], "project")
-    if device == "cuda":
-        eb.set_cuda_device(directory=project)
-    else:
-        brian2.set_device("cpp_standalone", directory=project)
+    eb.set_cuda_device(directory=os.path.join(os.environ["EVOLBRIAN_CACHE"], "project"))
     arguments = dict(MODELS[model])
     constants, initial = dict(arguments.pop("parameters")), arguments.pop("initial", {})
     del constants["I"]
@@ -114,24 +97,22 @@ def time_brian(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--cases", type=int, nargs="+", help="by number; by default all")
+    parser.add_argument("--cases", type=int, nargs="+", default=range(len(CASES)))
     parser.add_argument("--measure", type=json.loads, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.measure:
-        contender, device, model, cells, duration, traced = options.measure
+        contender, model, cells, duration, traced = options.measure
         timer = time_evolbrian if contender == "evolbrian" else time_brian
         with tempfile.TemporaryDirectory() as os.environ["EVOLBRIAN_CACHE"]:
             currents = np.linspace(15, 0, cells)
-            print(json.dumps(timer(device, model, currents, duration * ms, traced)))
+            print(json.dumps(timer(model, currents, duration * ms, traced)))
         return
     rows: list[list[Any]] = [
         ["model", "cells", "ms", "trace", "", "first (s)", "again (s)", "spikes"]
     ]
-    cases, cores = (GPU_CASES, available_cores()) if options.device == "cuda" else (CASES, 1)
-    for case in (cases[index] for index in options.cases or range(len(cases))):
-        for contender in ("evolbrian", "Brian2"):
-            result = measure(__spec__.name, [contender, options.device, *case], cores)
+    for case in (CASES[index] for index in options.cases):
+        for contender in ("evolbrian", "brian2cuda"):
+            result = measure(__spec__.name, [contender, *case], available_cores())
             times = [f"{result.get(key, np.nan):.2f}" for key in ("first", "again")]
             rows.append([*case, contender, *times, result.get("spikes", result.get("failure"))])
     print_table(rows)
