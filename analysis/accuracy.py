@@ -31,7 +31,7 @@ def compute(study: Study, architecture: str) -> Measurements:
 
 
 def draw(numbers: Measurements) -> Figure:
-    figure, axes = drawing.panels(2, 5, 4.6, sharey="row")
+    figure, axes = drawing.panels(2, 5, 4.6, sharex="col", sharey="row")
     scores = numbers["scores"]
     analog = scores.ann_percent.iloc[0]
     by_rate = numbers["curves"].groupby("rate_hz")
@@ -43,7 +43,7 @@ def draw(numbers: Measurements) -> Figure:
             mark(top, curves[curves.model == model], "accuracy_percent", time)
         drawing.logarithmic(whole, "x")
         whole.set(title=f"{rate} Hz, {duration:g} ms", xlim=(1, duration), ylim=(0, 101))
-        top.set(xlabel="Time (ms)", xlim=(0, duration))
+        top.set(xlabel="Time (ms)")
     lowest = min(analog - 4, scores.fa_percent.min() - 2)
     axes[1, 0].set_ylim(lowest, max(analog, numbers["curves"].accuracy_percent.max()) + 0.3)
     for ax in axes[:, 0]:

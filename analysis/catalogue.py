@@ -83,14 +83,14 @@ CATALOGUE = {
         "evol-10",
         "The step of the potential in each layer",
         one_image.compute_dv,
-        partial(one_image.draw_layers, label="dv (thresholds per ms)"),
+        partial(one_image.draw_layers, label="dv (thresholds per ms)", same_scale=False),
         partial(one_image.summarise_layers, name="dv"),
     ),
     "capacitance": Entry(
         "evol-11",
         "The capacitance in each layer",
         one_image.compute_capacitance,
-        partial(one_image.draw_layers, label="Capacitance C (IF's is 1)"),
+        partial(one_image.draw_layers, label="Capacitance C (IF's is 1)", same_scale=True),
         partial(one_image.summarise_layers, name="C"),
     ),
     "matching-times": Entry(

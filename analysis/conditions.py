@@ -25,7 +25,7 @@ TUNED: dict[str, dict[str, float]] = {
     "fashion-dense": {"tau_ms": 100, "gain": 2},
     "fashion-conv": {"tau_ms": 800, "gain": 2},
     "mnist-dense": {"tau_ms": 50, "gain": 2.8},
-    "mnist-conv": {"tau_ms": 100, "gain": 2},
+    "mnist-conv": {"tau_ms": 50, "gain": 2.8},
 }
 _DATA = {"fashion": ("fashion-mnist", "Fashion-MNIST"), "mnist": ("mnist", "MNIST")}
 

@@ -45,7 +45,7 @@ def _measured(task: Task, tables: dict[str, pd.DataFrame], caption: str) -> Meas
 
 
 def compute_encoding(study: Study) -> Measurements:
-    task = Task.of_figures(study, "dense")
+    task = Task(study, "fashion", "dense")  # the table holds the image, and this set's are bundled
     raster = _traces(task, task.neurons()["IF"])[INPUT]["spikes"].values.reshape(STEPS, -1)
     values = task.data.values(_item(task)).ravel()
     steps, pixels = np.nonzero(raster)
@@ -110,10 +110,10 @@ def compute_capacitance(study: Study) -> Measurements:
     return _follow(study, lambda *given: 1 / gains.gain(*given), "Evol", "Adap-Evol")
 
 
-def draw_layers(numbers: Measurements, label: str) -> Figure:
+def draw_layers(numbers: Measurements, label: str, same_scale: bool) -> Figure:
     by_model = numbers["output"].groupby("model", sort=False)
     rows = len(by_model)
-    figure, axes = drawing.panels(rows, 3, 0.8 + 1.9 * rows, sharex=True, sharey="col")
+    figure, axes = drawing.panels(rows, 3, 0.8 + 1.9 * rows, sharex=True, sharey=same_scale)
     for (model, output), row in zip(by_model, axes, strict=True):
         colour = drawing.COLOURS[model]
         hidden = numbers["hidden"][numbers["hidden"].model == model]

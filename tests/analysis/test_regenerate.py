@@ -62,11 +62,11 @@ def test_a_figure_without_its_data_is_skipped_unless_named(tmp_path, monkeypatch
     assert "Cannot make tuning. It needs the train split of fashion-mnist" in done.stderr
     assert (tmp_path / "figures" / "epsilon.png").exists()
 
-    few = {name: CATALOGUE[name] for name in ("encoding", "epsilon")}
+    few = {name: CATALOGUE[name] for name in ("dv", "epsilon")}
     monkeypatch.setattr(regenerate, "CATALOGUE", few)
     results = eb.figures(full=True, data=tmp_path)
     assert list(results) == ["epsilon"]
-    assert str(tmp_path / "mnist") in results.skipped["encoding"]
+    assert str(tmp_path / "mnist") in results.skipped["dv"]
 
 
 def test_runs_are_made_once_and_resumed_only_when_they_are_the_same(tmp_path, monkeypatch):
