@@ -22,8 +22,8 @@ DURATIONS = {
 #: What the figure `tuning` chooses on training images: Adap-Evol's `tau` at 200 Hz, which the
 #: paper does not state, and the constant gain of the IF control.
 TUNED: dict[str, dict[str, float]] = {
-    "fashion-dense": {"tau_ms": 100, "gain": 2},
-    "fashion-conv": {"tau_ms": 800, "gain": 2},
+    "fashion-dense": {"tau_ms": 1600, "gain": 2},
+    "fashion-conv": {"tau_ms": 1600, "gain": 2.8},
     "mnist-dense": {"tau_ms": 50, "gain": 2.8},
     "mnist-conv": {"tau_ms": 50, "gain": 2.8},
 }
