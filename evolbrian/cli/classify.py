@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from evolbrian.simulation import Classification
 
 
-@click.command()
+@click.command(short_help="Run a data set through a spiking network.")
 @click.argument("model")
 @click.option("--data", required=True, metavar="NAME_OR_PATH", help="Such as fashion-mnist.")
 @click.option("--neuron", metavar="NAME_OR_FILE", help="if, lif, evol, adap-evol or a TOML file.")
@@ -54,7 +54,7 @@ def classify(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Run a data set through MODEL: a file, or the bundled fashion-dense or fashion-conv."""
+    """Run a data set through MODEL: a file, or a bundled network such as fashion-dense."""
     from brian2 import Hz, ms
 
     from evolbrian import simulation

@@ -11,7 +11,7 @@ from evolbrian.cli.output import json_option, print_json
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
-@click.command()
+@click.command(short_help="Import a network, and save it as .npz or .nir.")
 @click.argument("model")
 @click.argument("target", required=False, type=_FILE)
 @click.option("--out", type=_FILE, help="The same as TARGET.")

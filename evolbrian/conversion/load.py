@@ -44,7 +44,7 @@ def load_network(
 
     Args:
         source: An .onnx, .nir, .mat, .safetensors or .npz file; a `torch.nn.Module`; a NIR graph;
-            a list or dictionary of arrays; or the bundled "fashion-dense" or "fashion-conv".
+            a list or dictionary of arrays; or a bundled network, such as "fashion-dense".
         architecture: How bare weights are wired, such as "28x28-12c5-2s-64c5-2s-10o". A plain
             chain of dense layers needs none.
         mean, std: If the network was trained on `(x - mean) / std`: one number, or one a channel.
