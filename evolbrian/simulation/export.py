@@ -1,6 +1,7 @@
 """Spikes and traces as pandas tables, and as Neo objects for Elephant and its kin."""
 
 import json
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -66,12 +67,12 @@ def to_neo(result: Result) -> "neo.Block":
     runs = _run_axes(parts[0])
     shape = tuple(parts[0].sizes[axis] for axis in runs)
     objects = sum(len(part) + part.sizes.get("neuron", 1) * ("spikes" in part) for part in parts)
-    if (objects := objects * np.prod(shape)) > MAX_NEO_OBJECTS:
+    if (objects := objects * math.prod(shape)) > MAX_NEO_OBJECTS:
         raise SettingError(
             f"The result makes {objects:,} Neo objects, past the limit of {MAX_NEO_OBJECTS:,}. "
             "Record or select less, or use to_pandas."
         )
-    segments = []
+    segments: list[Any] = []
     for place in np.ndindex(*shape):
         chosen = [part.isel(dict(zip(runs, place, strict=True))) for part in parts]
         segment = neo.Segment(index=len(segments))

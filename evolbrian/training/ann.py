@@ -97,7 +97,7 @@ def train_ann(
         "spikes": usual.spikes if spikes is None else check_integer("spikes", spikes),
         "input": kind,
     }
-    connections = [layer.connections[0] for layer in start.layers]
+    connections: list[Any] = [layer.connections[0] for layer in start.layers]
     found = fit(ann_problem(connections, values, recipe), schedule, checkpoint, progress)
     trained = [
         item if matrix is None else replace(item, weights=matrix.astype(np.float16))
