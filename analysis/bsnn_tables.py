@@ -61,7 +61,7 @@ def _compute(
     caption += " Results on part of a set cannot be compared with the paper's." * bool(
         scores.is_part.any()
     )
-    caption += f" Not run, for lack of data: {', '.join(reasons)}." * bool(reasons)
+    caption += f" Not run: {', '.join(reasons)}." * bool(reasons)
     return Measurements({"scores": scores}, caption, {"missing": list(reasons)})
 
 

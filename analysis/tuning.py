@@ -18,7 +18,7 @@ from evolbrian.neurons import IF, AdapEvol
 GRIDS = {"tau_ms": (50, 100, 200, 400, 800, 1600), "gain": (1, 1.4, 2, 2.8, 4, 5.6)}
 TOLERANCE = 0.5  # points
 MOST_TRIALS = 2000
-_MODELS = {"tau_ms": "Adap-Evol", "gain": "IF"}
+_MODELS = {"tau_ms": "Adap-Evol", "gain": "IF with a tuned gain"}
 _LABELS = {"tau_ms": "Adap-Evol's τ (ms)", "gain": "IF's constant gain"}
 
 
@@ -67,8 +67,10 @@ def draw(numbers: Measurements) -> Figure:
         ax.plot(chosen.value, chosen.mean_percent, "o", ms=11, mfc="none", mec="k")
         ax.set(title=network, xlabel=_LABELS[parameter], ylabel="Accuracy (%)")
         drawing.logarithmic_at(ax, rows.value)
-        ax.legend(fontsize=8)
+        ax.tick_params(axis="x", labelsize=7)
+        ax.margins(0.1)
     drawing.letter(axes)
+    drawing.legend_above(figure, axes[0, 0])
     return figure
 
 
