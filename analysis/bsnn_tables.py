@@ -68,7 +68,7 @@ def _compute(
 def compute_images(study: Study) -> Measurements:
     caption = (
         f"Two hidden layers of 500, trained once (seed {study.seed}) and tested in Brian2. Poisson "
-        f"input is drawn with {len(study.seeds)} seed(s). The static network has λ = 0."
+        f"seeds: {', '.join(map(str, study.seeds))}. The static network has λ = 0."
     )
     return _compute(study, BSNN_IMAGES, BSNN_IMAGES, caption)
 
@@ -100,7 +100,7 @@ def draw(numbers: Measurements) -> Figure:
         for row in sets.itertuples()
     ]
     ax.set_yticks(places, names)
-    ax.set(xlabel="Test accuracy (%)", ylabel="Data set (training / test items)")
+    ax.set(xlabel="Test accuracy (%)", ylabel="Set (training / test)")
     ax.set_ylim(len(sets) - 0.5, -0.5)
     ax.grid(axis="y", color="0.9")
     drawing.legend_above(figure, ax)

@@ -16,7 +16,7 @@ from evolbrian.analysis.study import Study, Unavailable
 from matplotlib.figure import Figure
 
 from evolbrian import __version__
-from evolbrian.storage import PathLike
+from evolbrian.storage import PathLike, user_path
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,7 +29,7 @@ class Result:
     @staticmethod
     def load(folder: PathLike, name: str) -> "Result":
         name = find_figure(name)
-        return Result(name, Measurements.load(folder, name))
+        return Result(name, Measurements.load(user_path(folder), name))
 
     def plot(self, caption: bool = True) -> Figure:
         with drawing.styled():
@@ -46,6 +46,7 @@ class Result:
 
     def save(self, folder: PathLike) -> None:
         """Write NAME.png, .pdf, .csv and .json, and the summary as NAME.md."""
+        folder = user_path(folder)
         self.numbers.save(folder, self.name)
         # From the files, so that whoever loads them gets this very figure and table.
         saved = Result.load(folder, self.name)
@@ -87,7 +88,7 @@ def figures(
         (2000, 3)
     """
     named = [find_figure(name) for name in ([names] if isinstance(names, str) else names)]
-    resume = Path(out, "resume") if full and out is not None else None
+    resume = user_path(out) / "resume" if full and out is not None else None
     study = Study(full=full, **{"resume": resume} | options)
     versions = {"evolbrian": __version__} | {name: version(name) for name in ("brian2", "numpy")}
     results = Results()

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import xarray as xr
@@ -17,7 +16,7 @@ from evolbrian.engine.toolchains import cpp_toolchain
 from evolbrian.errors import BackendError, DataError, SettingError, check_choice, check_integer
 from evolbrian.networks import Network
 from evolbrian.simulation import Classification, classify, load_result, simulate
-from evolbrian.storage import PathLike
+from evolbrian.storage import PathLike, user_path
 
 QUICK_TRIALS = 1000
 
@@ -55,10 +54,10 @@ class Study:
         progress: bool = True,
     ) -> None:
         self.full, self.progress = full, progress
-        self.data = None if data is None else Path(data).expanduser()
+        self.data = None if data is None else user_path(data)
         if self.data and not self.data.is_dir():
             raise SettingError(f"The data folder {self.data} does not exist.")
-        self.resume = None if resume is None else Path(resume)
+        self.resume = None if resume is None else user_path(resume)
         self.seed = check_integer("seed", seed, minimum=0)
         count = (3 if full else 1) if seeds is None else check_integer("seeds", seeds)
         self.seeds = [self.seed + offset for offset in range(count)]
