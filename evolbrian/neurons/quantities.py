@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from brian2 import Quantity, get_dimensions, get_unit
+from brian2 import Quantity, Unit, get_dimensions, get_unit
 from brian2.core.namespace import DEFAULT_UNITS
 from brian2.units.fundamentalunits import (
     DIMENSIONLESS,
@@ -134,7 +134,11 @@ def positive_setting(name: str, value: Any, unit: Quantity) -> float:
 
 def unit_name(dimensions: Dimension) -> str:
     """The SI unit as Brian2's equations write it: 'volt', 'hertz', '1'."""
-    return "1" if dimensions is DIMENSIONLESS else repr(get_unit(dimensions))
+    if dimensions is DIMENSIONLESS:
+        return "1"
+    # Brian2 also remembers each unit that a script has used, in a form that equations cannot hold.
+    name = repr(get_unit(dimensions))
+    return name if name.isalpha() and name in DEFAULT_UNITS else repr(Unit(1.0, dim=dimensions))
 
 
 def to_json(value: Any) -> Any:

@@ -108,12 +108,12 @@ def test_truncated_and_newer_files_are_refused(tmp_path, monkeypatch):
 
 
 def test_a_failed_save_leaves_the_earlier_file(tmp_path, monkeypatch):
-    def fill_the_disk(file, **arrays):
+    def fill_the_disk(file, array, **options):
         file.write(b"half")
         raise OSError(28, "No space left on device")
 
     eb.Network(2, [eb.Dense(np.eye(2))]).save(tmp_path / "net.npz")
-    monkeypatch.setattr(np, "savez_compressed", fill_the_disk)
+    monkeypatch.setattr(np.lib.format, "write_array", fill_the_disk)
     with pytest.raises(DataError, match="No space left"):
         eb.Network(3, [eb.Dense(np.eye(3))]).save(tmp_path / "net.npz")
     assert eb.load_network(tmp_path / "net.npz").input_shape == (2,)

@@ -157,3 +157,10 @@ def test_an_added_current_acts_as_the_models_own():
     assert result.spike_count == expected.spike_count > 3
     with pytest.raises(ModelError, match="refractory belongs to the model"):
         decaying.group(3, refractory=5 * ms)
+
+
+@pytest.mark.parametrize("unit", ["amp/meter**2", "meter**2", "volt/second", "mmolar"])
+def test_a_model_survives_whatever_units_the_script_has_used(unit):
+    repr(brian2.amp / brian2.meter**2), repr(brian2.volt / brian2.second)
+    model = eb.Neuron(f"dx/dt = -x/ms : {unit}")
+    assert eb.Neuron.from_json(model.to_json()).dimensions("x") == model.dimensions("x")
