@@ -1,7 +1,7 @@
 """The BSNN as the users of snnTorch and SpikingJelly would write it.
 
-Neither has Eq. 6, so each gets a subclass of its own neuron. Both do each layer's matrix product
-for all steps at once, which is their faster way.
+Neither has Eq. 6, so it is added to their own neurons. Both do each layer's matrix product for all
+steps at once, which is their faster way.
 """
 
 from collections.abc import Callable
