@@ -96,7 +96,11 @@ def choose_protocol(
         default = default.with_parameters(v=0.5)
     neurons = choose_neurons(network, neuron, default, rule=rule, reset=reset)
     if is_spike_trained := bool(network.metadata.get("spiking")):
-        neurons = _keeping_trained(neurons, neuron, rule, reset)
+        check_named_by_layer(network, neuron, rule)
+        neurons = {
+            name: with_reset(model, reset) if reset and nir_kind(model) else model
+            for name, model in neurons.items()
+        }
     if dt is None and trained:
         dt = trained["dt_ms"] * ms
     elif dt is None:
@@ -137,18 +141,13 @@ def choose_protocol(
     return Protocol(neurons, kind, frequency, step, steps, _choose_readout(readout, output))
 
 
-def _keeping_trained(
-    neurons: dict[str, Neuron], named: Any, rule: str | None, reset: str | None
-) -> dict[str, Neuron]:
-    if rule is not None or not isinstance(named, Mapping | list | tuple | None):
+def check_named_by_layer(network: Network, neuron: Any, rule: str | None = None) -> None:
+    """One model or rule for all layers would have no effect on layers that have their own."""
+    if rule is not None or not isinstance(neuron, Mapping | list | tuple | None):
         raise SettingError(
             "This network was trained with its own neurons. To replace some, give a dictionary of "
-            f"models by layer: {', '.join(neurons)}."
+            f"models by layer: {', '.join(layer.name for layer in network.layers)}."
         )
-    return {
-        name: with_reset(model, reset) if reset and nir_kind(model) else model
-        for name, model in neurons.items()
-    }
 
 
 def _choose_readout(readout: str | None, output: Neuron) -> str:

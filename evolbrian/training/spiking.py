@@ -20,7 +20,7 @@ from evolbrian.networks import Layer, Network
 from evolbrian.neurons import LIF
 from evolbrian.neurons.quantities import positive_setting
 from evolbrian.simulation.preparation import as_input_of, check_data
-from evolbrian.simulation.protocol import Protocol, choose_protocol
+from evolbrian.simulation.protocol import Protocol, check_named_by_layer, choose_protocol
 from evolbrian.storage import PathLike
 from evolbrian.synapses.layer import choose_neurons
 from evolbrian.training.batches import fingerprint, reader
@@ -175,6 +175,8 @@ def _open(source: Any, seed: int) -> Network:
 
 
 def _with_neurons(network: Network, neuron: Any) -> Network:
+    if network.metadata.get("spiking"):
+        check_named_by_layer(network, neuron)
     neurons = choose_neurons(network, neuron, LIF())
     layers = [
         Layer(*layer.connections, name=layer.name, neuron=neurons[layer.name])

@@ -6,6 +6,7 @@ import evolbrian as eb
 from evolbrian.errors import DataError, SettingError, SimulationError
 
 QUICK = {"seed": 1, "progress": False}
+SPIKING = eb.Network(16, [eb.Layer(eb.Dense(np.eye(16)), neuron=eb.IF())], {"spiking": True})
 
 
 def bars(count, seed):
@@ -74,6 +75,7 @@ def test_a_model_that_blows_up_is_a_clear_error():
         ({"sharpness": -1}, SettingError, "sharpness"),
         ({"loss": "counts"}, SettingError, "Did you mean 'count'"),
         ({"loss": "trace"}, SettingError, r"\(x, targets\)"),
+        ({"network": SPIKING, "neuron": "evol"}, SettingError, "its own neurons"),
         ({"network": "4x4-3o"}, DataError, "label 3"),
         ({"network": "5x5-4o"}, DataError, r"shape \(1, 5, 5\)"),
         ({"duration": 10**8 * ms}, SettingError, "Lower batch_size"),
