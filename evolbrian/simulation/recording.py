@@ -12,7 +12,7 @@ from evolbrian.engine.job import check_result_size
 from evolbrian.engine.population import SPIKES
 from evolbrian.errors import SettingError, unknown_name
 from evolbrian.networks import INPUT
-from evolbrian.simulation.network_job import group_name
+from evolbrian.simulation.network_plan import group_name
 from evolbrian.simulation.network_run import NetworkRun
 from evolbrian.simulation.results import labelled
 from evolbrian.simulation.trials import choose_trials
