@@ -40,7 +40,8 @@ class FusedCode:
     def value(self, expression: str | ast.expr) -> str:
         """A name for the value that the expression has at this point of the step."""
         tree = parse_expression(expression) if isinstance(expression, str) else expression
-        return self._temporary(ast.unparse(_Rewriter(self._read, self._sites).visit(tree)))
+        rewritten = _Rewriter(self._read, self._sites).visit(tree)
+        return self._temporary(ast.unparse(_CallNamer(self._temporary).visit(rewritten)))
 
     def assign(self, name: str, value: str, condition: str | None = None) -> None:
         """Give a variable a value that `value` named, where the named condition holds."""
@@ -89,6 +90,18 @@ class FusedCode:
         if dtype is not None:
             self.dtypes[name] = dtype
         return name
+
+
+class _CallNamer(ast.NodeTransformer):
+    """Names each elementary function's value, which integration methods tend to ask for again."""
+
+    def __init__(self, temporary: Callable[[str], str]) -> None:
+        self.temporary = temporary
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        self.generic_visit(node)
+        code = ast.unparse(node)
+        return ast.Name(self.temporary(code)) if code.startswith("_inline_") else node
 
 
 class _Rewriter(ast.NodeTransformer):

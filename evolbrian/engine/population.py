@@ -138,6 +138,7 @@ class Batch:
 
         arrays: dict[str, tuple[Group, str]] = {"_trials": (self.control, "_trials")}
         layout: dict[str, Any] = {"size": size, "window": self.plan.window}
+        layout["granule"] = self.plan.granule
         starter = Step(
             group, start, arrays, kept=None, only_at_start=True, **layout,
             when="before_start", order=-100, name=f"{group.name}_start",

@@ -115,6 +115,11 @@ class Plan:
     batch: int
     window: int
 
+    @property
+    def granule(self) -> int:
+        """The trials in use are always a multiple of this power of two."""
+        return 1
+
     def structure(self) -> Any:
         """All else that the generated code depends on, as values with a faithful `repr`."""
         raise NotImplementedError

@@ -198,7 +198,7 @@ def _batch_and_window(backend: str, cells: int, windowed_arrays: int) -> tuple[i
         return math.ceil(cells / math.ceil(cells / 8192)), 256
     if backend == "cuda":
         return gpu_batch(1, trial_bytes=8 * 256 * (windowed_arrays + 1)), 256
-    return (16, 8192) if cells <= 16 else (512, 256)
+    return (8, 8192) if cells <= 8 else (512, 256)
 
 
 def _without_values(model: Neuron) -> Neuron:

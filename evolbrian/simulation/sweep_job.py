@@ -15,6 +15,7 @@ from evolbrian.simulation.stimuli import Samples
 
 GROUP = "cells"
 _CELL_STEPS_PER_REQUEST = 2**20
+_WIDEST_VECTOR = 64
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,11 @@ class SweepPlan(Plan):
     written: tuple[str, ...]  # the parameters that `code` sets
     samples: tuple[tuple[str, bool], ...]  # each array stimulus, and whether cells differ in it
     record: tuple[str, ...]
+
+    @property
+    def granule(self) -> int:
+        """Whole vectors of spike flags: a remainder would run slowly, and be slow to compile."""
+        return _WIDEST_VECTOR if self.batch % _WIDEST_VECTOR == 0 else 1
 
     def structure(self) -> Any:
         stimuli = (self.code, self.start_code, self.written, self.samples)
@@ -90,19 +96,18 @@ class SweepJob(Job):
         self, program: Program, shard: SweepShard, part: slice, traces: np.ndarray, tick: Tick
     ) -> tuple[np.ndarray, np.ndarray]:
         """Fill `traces`, and give the cells' spike counts and the steps of their spikes."""
-        repeats = shard.repeats[part]
-        cells, every = len(repeats), self.record_every
+        cells, every = len(shard.repeats[part]), self.record_every
+        filled = cells + -cells % self.plan.granule  # with copies of real cells, which stay finite
+        repeats = np.resize(shard.repeats[part], filled)
         spikes, total = [np.zeros(0, np.int64)], 0
-        program.execute(
-            [
-                Set(TRIALS, cells),
-                *(Set(name, values[part]) for name, values in shard.values.items()),
-            ]
-        )
+        own = (Set(name, np.resize(values[part], filled)) for name, values in shard.values.items())
+        program.execute([Set(TRIALS, filled), *own])
         windows = self.windows()
         per_request = max(1, min(16, _CELL_STEPS_PER_REQUEST // (cells * self.plan.window)))
         for chosen in batched(windows, per_request):
-            commands = [item for window in chosen for item in self._commands(*window, repeats)]
+            commands = [
+                item for window in chosen for item in self._commands(*window, repeats, cells)
+            ]
             replies = iter(program.execute(commands))
             for first, steps in chosen:
                 if (broken := next(replies)) is not None:
@@ -124,7 +129,7 @@ class SweepJob(Job):
         by_cell = np.argsort(cell.astype(np.min_scalar_type(cells)), kind="stable")
         return counts, step[by_cell].astype(np.int32)
 
-    def _commands(self, first: int, steps: int, repeats: np.ndarray) -> list[Command]:
+    def _commands(self, first: int, steps: int, repeats: np.ndarray, cells: int) -> list[Command]:
         commands: list[Command] = []
         for name, stimulus in self.samples.items():
             indices = stimulus.indices(np.arange(first, first + steps), self.plan.dt)
@@ -132,7 +137,7 @@ class SweepJob(Job):
             rows = values[repeats].T if values.ndim == 2 else values[:, None]
             commands.append(Set(f"{GROUP}.{name}", rows))
         commands += [Run(first, steps), Check()]
-        commands += [Get(f"{GROUP}._trace_{name}", steps, len(repeats)) for name in self.traced]
+        commands += [Get(f"{GROUP}._trace_{name}", steps, cells) for name in self.traced]
         if SPIKES in self.plan.record:
-            commands.append(Find(f"{GROUP}._trace_{SPIKES}", steps, len(repeats)))
+            commands.append(Find(f"{GROUP}._trace_{SPIKES}", steps, cells))
         return commands

@@ -3,8 +3,12 @@
 #include <stdint.h>
 #include <string.h>
 #ifdef __SSE2__
-#include <immintrin.h>
+#include <emmintrin.h>
 #define EVOLBRIAN_SSE2
+#ifdef EVOLBRIAN_PROJECTIONS  // elsewhere spikes are too few to repay the time that this takes to parse
+#include <immintrin.h>
+#define EVOLBRIAN_WIDE_FLAGS
+#endif
 #endif
 
 namespace evolbrian {
@@ -12,7 +16,7 @@ namespace evolbrian {
 // Bit k tells whether flags[k], which is 0 or 1, is set.
 inline uint64_t bits_of_64(const char* flags) {
     uint64_t bits = 0;
-#if defined(EVOLBRIAN_SSE2) && defined(__AVX512BW__)
+#if defined(EVOLBRIAN_WIDE_FLAGS) && defined(__AVX512BW__)
     const __m512i bytes = _mm512_loadu_si512(flags);
     bits = _mm512_test_epi8_mask(bytes, bytes);
 #elif defined(EVOLBRIAN_SSE2)
@@ -37,7 +41,7 @@ inline int find_set(const char* flags, int count, int32_t* found) {
         uint64_t bits = bits_of_64(flags + k);
         int32_t* next = found + total;
         total += __builtin_popcountll(bits);
-#if defined(EVOLBRIAN_SSE2) && defined(__AVX512VBMI2__)
+#if defined(EVOLBRIAN_WIDE_FLAGS) && defined(__AVX512VBMI2__)
         const __m512i ramp = _mm512_set_epi64(0x3F3E3D3C3B3A3938, 0x3736353433323130, 0x2F2E2D2C2B2A2928,
             0x2726252423222120, 0x1F1E1D1C1B1A1918, 0x1716151413121110, 0x0F0E0D0C0B0A0908, 0x0706050403020100);
         __m512i places = _mm512_maskz_compress_epi8(bits, ramp);

@@ -1,5 +1,7 @@
 // What programs need on the GPU. on_cpu.h is its counterpart.
 #pragma once
+#include <algorithm>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <vector>
@@ -32,6 +34,8 @@ struct Stretch {
 int multiprocessors;
 
 inline void prepare_device() {
+    // With narrow pipes, the GPU would mostly wait for its input.
+    for (int stream : {0, 1}) fcntl(stream, F_SETPIPE_SZ, 1 << 20);
     setenv("CUDA_MODULE_LOADING", "EAGER", 0);  // every kernel will run
     CUDA_SAFE_CALL(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, 0));
 }
@@ -133,16 +137,16 @@ __global__ void pack_flags(const char* flags, size_t stride, unsigned columns, s
 }
 
 // The flags come back as bits, which is an eighth of the traffic.
-inline size_t find_flags(const char* flags, size_t stride, size_t columns, size_t rows, std::vector<int32_t>& found) {
+inline size_t find_flags(const char* flags, size_t stride, size_t columns, size_t rows, int32_t* found) {
     static std::vector<uint32_t> words;
     words.resize((rows * columns + warp_lanes - 1) / warp_lanes);
     uint32_t* packed = (uint32_t*)scratch(4 * words.size());
     pack_flags<<<blocks_for(rows * columns), block_threads>>>(flags, stride, columns, rows * columns, packed);
     CUDA_SAFE_CALL(cudaMemcpy(words.data(), packed, 4 * words.size(), cudaMemcpyDeviceToHost));
-    found.clear();
+    size_t total = 0;
     for (size_t k = 0; k < words.size(); k++)
-        for (uint32_t bits = words[k]; bits; bits &= bits - 1) found.push_back(warp_lanes * k + __builtin_ctz(bits));
-    return found.size();
+        for (uint32_t bits = words[k]; bits; bits &= bits - 1) found[total++] = warp_lanes * k + __builtin_ctz(bits);
+    return total;
 }
 
 }

@@ -1,18 +1,16 @@
-// The start of a program's one translation unit. Code objects sit in namespaces, so every header
-// that they include has to be read here first.
-#include <climits>
-#include <cmath>
+// The start of a program's one translation unit, with every header that its code objects need.
+// Each costs build time: the standard containers and streams would double it.
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+
+#ifdef __CUDACC__
 #include <ctime>
-
-#ifndef __CUDACC__
-#include <chrono>
-#include <fstream>
-#include <iostream>
-#endif
-
-#include "objects.h"
 #include "brianlib/common_math.h"
 #include "brianlib/stdint_compat.h"
+#else
+#include "stdint_compat.h"  // Brian2's, for int()
+#endif
 
 #include "elementary.h"
 #include "geometry.h"

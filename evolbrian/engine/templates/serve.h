@@ -1,11 +1,12 @@
 // Lets Python drive a standalone project: see program.py for the commands and
 // compiled_program.py for their encoding. The process ends when its input closes.
 #pragma once
-#include <algorithm>
+#include <initializer_list>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
-#include <vector>
+
+#include "buffer.h"
 
 namespace evolbrian {
 
@@ -22,46 +23,42 @@ template <typename T> Array array(T* data, size_t size, size_t width, bool is_st
 
 // A reply is a series of items: a count, then that many values, padded to 8 bytes.
 class Reply {
-    std::vector<int64_t> words;
+    Buffer<int64_t> words;
     size_t used = 0;
 
 public:
     char* add(int64_t count, size_t bytes) {
         const size_t start = used;
         used += 1 + (bytes + 7) / 8;
-        if (words.size() < used) words.resize(2 * used);
-        words[start] = count;
-        return (char*)&words[start + 1];
+        words.reserve(used)[start] = count;
+        return (char*)&words.data[start + 1];
     }
     void send(FILE* stream) {
         const uint64_t bytes = used * 8;
         fwrite(&bytes, 8, 1, stream);
-        fwrite(words.data(), 1, bytes, stream);
+        fwrite(words.data, 1, bytes, stream);
         if (fflush(stream)) _exit(0);
         used = 0;
     }
 };
 
-// Private, so that nothing the generated code prints can reach Python as a reply.
-FILE* const replies = fdopen(dup(1), "wb");
-const int printing_is_redirected = dup2(2, 1);
-
-template <typename Advance>
-[[noreturn]] void serve(Advance advance, const char* listing, std::initializer_list<Array> ports) {
+[[noreturn]] void serve(void (*advance)(int64_t, int64_t), const char* listing, std::initializer_list<Array> ports) {
     enum { SET, RUN, GET, FIND, CHECK, SET_CODED, SET_FLAGS };
+    // Private, so that nothing the generated code prints can reach Python as a reply.
+    FILE* const replies = fdopen(dup(1), "wb");
+    dup2(2, 1);
     uint64_t length = strlen(listing);
     fwrite(&length, 8, 1, replies);
     fputs(listing, replies);
     fflush(replies);
 
     const Array* arrays = ports.begin();
-    std::vector<char> request;
-    std::vector<int32_t> found;
+    Buffer<char> request;
+    Buffer<int32_t> found;
     Reply reply;
     while (fread(&length, 8, 1, stdin) == 1) {
-        request.resize(length);
-        if (fread(request.data(), 1, length, stdin) != length) break;
-        for (const char *next = request.data(), *end = next + length; next < end;) {
+        if (fread(request.reserve(length), 1, length, stdin) != length) break;
+        for (const char *next = request.data, *end = next + length; next < end;) {
             struct { int64_t operation, array, rows, columns; } command;
             memcpy(&command, next, sizeof command);
             next += sizeof command;
@@ -95,14 +92,13 @@ template <typename Advance>
                 copy_rows(reply.add(count, rows * row_bytes), row_bytes, a.data, stride, row_bytes, rows);
                 break;
             case FIND: {
-                const size_t total = find_flags(a.data, stride, row_bytes, rows, found);
-                memcpy(reply.add(total, 4 * total), found.data(), 4 * total);
+                const size_t total = find_flags(a.data, stride, row_bytes, rows, found.reserve(count));
+                memcpy(reply.add(total, 4 * total), found.data, 4 * total);
                 break;
             }
             case CHECK: {
-                const Array* broken = std::find_if(ports.begin(), ports.end(), [](const Array& state) {
-                    return state.is_finite && !state.is_finite(state.data, state.size);
-                });
+                const Array* broken = arrays;
+                while (broken != ports.end() && (!broken->is_finite || broken->is_finite(broken->data, broken->size))) broken++;
                 reply.add(broken == ports.end() ? -1 : broken - arrays, 0);
             }
             }

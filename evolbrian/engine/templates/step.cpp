@@ -5,7 +5,8 @@
     {% if only_at_start %}
     if ({{t_in_timesteps}} != 0) return;
     {% endif %}
-    const int _trials_in_use = {{_trials}}[0];
+    // What the compiler knows of this number spares it loops that would never run.
+    const int _trials_in_use = ({{_trials}}[0] < N / {{size}} ? {{_trials}}[0] : N / {{size}}) & -{{granule}};
     const size_t _window_idx = {{t_in_timesteps}} % {{window}};
     const size_t _vectorisation_idx = -1;
     {{scalar_code|autoindent}}

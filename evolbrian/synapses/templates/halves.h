@@ -35,8 +35,8 @@ template <> struct Weights<Half> {
 inline const Half* narrowed(const float* weights, size_t count) {
     for (size_t k = 0; k < count; k++)
         if (_cvtsh_ss(_cvtss_sh(weights[k], 0)) != weights[k]) return 0;
-    Half* halves = new Half[count];
-    for (size_t k = 0; k < count; k++) halves[k].bits = _cvtss_sh(weights[k], 0);
+    Half* halves = (Half*)aligned_zeros(count * sizeof(Half));
+    for (size_t k = 0; halves && k < count; k++) halves[k].bits = _cvtss_sh(weights[k], 0);
     return halves;
 }
 #endif

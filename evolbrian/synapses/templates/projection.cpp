@@ -2,6 +2,10 @@
 {% extends 'common_group.cpp' %}
 
 {% block extra_headers %}
+#include <algorithm>
+#include <vector>
+{% include 'aligned.h' %}
+
 {% include 'vectors.h' %}
 
 {% include 'halves.h' %}
@@ -43,8 +47,8 @@
     evolbrian::average_pool<_Geometry>(_spikes, _count, {{_weights}}, {{_target}});
     {% else %}
     if ({{t_in_timesteps}} == 0) {
-        std::fill_n({{_counts}}, _num_counts, 0);
-        std::fill_n({{_leaders}}, _num_leaders, 0);
+        memset({{_counts}}, 0, _num_counts * sizeof(int32_t));
+        memset({{_leaders}}, 0, _num_leaders * sizeof(int32_t));
     }
     evolbrian::max_pool<_Geometry>(_spikes, _count, {{_weights}}, {{_target}}, {{_counts}}, {{_leaders}});
     {% endif %}

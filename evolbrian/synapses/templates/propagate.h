@@ -2,10 +2,9 @@
 // order, so a trial's result does not depend on its batch.
 #ifndef EVOLBRIAN_PROPAGATE_H
 #define EVOLBRIAN_PROPAGATE_H
-#include <algorithm>
 #include <stddef.h>
 #include <stdint.h>
-#include <vector>
+#include <string.h>
 
 namespace evolbrian {
 
@@ -55,14 +54,14 @@ inline void dense_tile(const int32_t* spikes, const int* ends, int trials, const
 template <int Inputs, int Outputs, int Tile, int Trials, typename W, typename T>
 void dense(const int32_t* spikes, int count, const W* weights, T* target) {
     if (!count) return;
-    static std::vector<int> ends(Trials);
+    static int ends[Trials];
     const int trials = spikes[count - 1] / Inputs + 1;
-    std::fill_n(ends.begin(), trials, 0);
+    memset(ends, 0, trials * sizeof(int));
     for (int k = 0; k < count; k++) ends[unsigned(spikes[k]) / Inputs] = k + 1;
     for (int k = 0; k < Outputs / Tile; k++, weights += size_t(Inputs) * Tile, target += Tile)
-        dense_tile<Inputs, Outputs, Tile, Tile>(spikes, ends.data(), trials, weights, target);
+        dense_tile<Inputs, Outputs, Tile, Tile>(spikes, ends, trials, weights, target);
     if (Outputs % Tile)
-        dense_tile<Inputs, Outputs, Tile, Outputs % Tile>(spikes, ends.data(), trials, weights, target);
+        dense_tile<Inputs, Outputs, Tile, Outputs % Tile>(spikes, ends, trials, weights, target);
 }
 
 template <typename G, typename T>
