@@ -82,7 +82,8 @@ def build_key(plan: Plan, toolchain: Toolchain) -> str:
 def source_digest() -> str:
     """Changes with any code that shapes a program, which a version number would not."""
     package = Path(__file__).parents[1]
-    files = (
+    files = [package / "templating.py"]
+    files += (
         path
         for part in ("engine", "neurons", "simulation", "synapses")
         for path in (package / part).rglob("*.*")

@@ -24,8 +24,7 @@ from evolbrian.neurons.group import on_gpu
 
 _PACKAGE = Path(__file__).parents[1]
 _HEADER_FOLDERS = [
-    _PACKAGE / "engine" / "templates",
-    _PACKAGE / "synapses" / "templates",
+    *(_PACKAGE / part / "templates" for part in ("engine", "synapses", "neurons")),
     Path(brian2.__file__).parent / "synapses",
 ]
 _INCLUDE = re.compile(r"^[ \t]*#include.*", re.MULTILINE)  # prelude.h has all that is needed

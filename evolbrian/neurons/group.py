@@ -75,6 +75,9 @@ def declare_group(
 def assign_values(neuron: "Neuron", group: NeuronGroup) -> None:
     """Set parameters and initial values: numbers first, since expressions may read them."""
     values = {**neuron.parameters, **neuron.initial}
+    for name, start in neuron.initial.items():  # an expression would take a compilation
+        if isinstance(start, str) and start in neuron.parameters:
+            values[name] = neuron.parameters[start]
     for name, value in sorted(values.items(), key=lambda item: isinstance(item[1], str)):
         if isinstance(value, Quantity) and value.ndim:
             value = value.reshape(-1)

@@ -23,6 +23,7 @@ from evolbrian.neurons.quantities import (
     written_unit,
 )
 from evolbrian.neurons.syntax import parse_statements, plain_text
+from evolbrian.neurons.uniform import read_uniform_parameters_once
 from evolbrian.storage import PathLike
 
 
@@ -186,11 +187,12 @@ class Neuron:
         """A plain `NeuronGroup` of `n` such neurons, with each parameter as a variable.
 
         Parameters named in `shared` (True: all that have a single value) are stored once for
-        the group, which is faster. `options` go to `NeuronGroup`.
+        the group. `options` go to `NeuronGroup`.
         """
         shared = shareable(self, shared) - self.cluster_means.keys()
         group = declare_group(self, n, shared=shared, **options)
         assign_values(self, group)
+        read_uniform_parameters_once(group, list(self.parameters))
         couple(self, group)
         return group
 

@@ -1,6 +1,5 @@
 """Brian2 code objects made from this package's templates, on whichever device is active."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,20 +9,7 @@ from brian2.core.variables import Variables
 from brian2.devices.device import RuntimeDevice
 from brian2.groups.group import CodeRunner
 
-
-@cache
-def _with_templates(base: Any, package: str) -> type:
-    packages = tuple(dict.fromkeys([package, __package__]))
-    templater = base.templater.derive(packages, templates_dir=("templates",) * len(packages))
-
-    class Generator(base.generator_class):
-        def translate_statement(self, statement: Any) -> Any:
-            # Brian2 would branch on every combination of flags, which hinders vectorisation.
-            statement.used_boolean_variables = None
-            return super().translate_statement(statement)
-
-    members = {"templater": templater, "generator_class": Generator}
-    return type(f"Evolbrian{base.__name__}", (base,), members)
+from evolbrian.templating import with_templates
 
 
 class TemplateRunner(CodeRunner):
@@ -42,7 +28,7 @@ class TemplateRunner(CodeRunner):
         codeobj_class = NumpyCodeObject
         if not self.is_runtime:
             base = get_device().code_object_class()
-            codeobj_class = _with_templates(base, self.template_package)
+            codeobj_class = with_templates(base, self.template_package, __package__)
         super().__init__(
             group,
             "stateupdate" if self.is_runtime else template,

@@ -3,16 +3,11 @@
 #include "aligned.h"
 #include "buffer.h"
 #include "flags.h"
+#include "independent.h"
 #ifdef EVOLBRIAN_PROJECTIONS
 #include "vectors.h"
 #include "halves.h"
 #include "propagate.h"
-#endif
-
-#if defined(__clang__)
-#define EVOLBRIAN_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
-#else
-#define EVOLBRIAN_INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
 namespace evolbrian {
