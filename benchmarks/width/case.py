@@ -1,6 +1,6 @@
 """What a timed case is, and how a plain Brian2 script is run."""
 
-import gc
+import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ class Case(NamedTuple):
     ours: Prepare
     peer: Prepare | None = None
     peer_name: str = BRIAN
-    is_script: bool = False  # ours is a Brian2 script too, and both run in standalone mode
+    mode: str | None = None  # if ours is a Brian2 script too: how both run
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -29,12 +29,9 @@ class Case(NamedTuple):
 
 
 def start_script(mode: str) -> None:
-    """Put Brian2 where a script starts. A standalone project keeps its folder, and so its build."""
-    brian2.device.reinit()
-    brian2.start_scope()
-    gc.collect()  # frees the names of the last run's objects, which the generated files bear
+    """Builds go to the working directory, where a warm run finds them."""
     if mode == "standalone":
         brian2.set_device("cpp_standalone", directory="project")
     else:
         brian2.prefs.codegen.target = mode
-        brian2.prefs.codegen.runtime.cython.cache_dir = "cython"
+        brian2.prefs.codegen.runtime.cython.cache_dir = os.path.abspath("cython")

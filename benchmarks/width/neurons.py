@@ -114,7 +114,7 @@ def recurrent(cells: int, by_hand: bool = False) -> Call:
         else:
             group = eb.Evol().group(cells)
         group.I = np.linspace(0, 0.02, cells)
-        synapses = brian2.Synapses(group, group, on_pre="I_syn += 0.002 - 0.01*int(i % 5 == 0)")
+        synapses = brian2.Synapses(group, group, on_pre="I_syn += 0.002 - 0.01*int(i_pre % 5 == 0)")
         synapses.connect(j=f"k for k in sample(N_post, p={min(1.0, 80 / cells)})")
         spikes = brian2.SpikeMonitor(group)
         brian2.Network(group, synapses, spikes).run(second, namespace={})
@@ -126,6 +126,10 @@ def recurrent(cells: int, by_hand: bool = False) -> Call:
 def _sweep(model: str, usual: int, record: Any = ()) -> Case:
     ours, peer = (partial(way, model, record=record) for way in (simulated, plain))
     return Case("cells", 10, usual, ours, peer)
+
+
+def _group(mode: str) -> Case:
+    return Case("cells", 100, 4000, recurrent, partial(recurrent, by_hand=True), mode=mode)
 
 
 CASES = {
@@ -141,5 +145,7 @@ CASES = {
     "traces": _sweep("Izhikevich", 300, ["v"]),
     "noise": _sweep("noisy LIF", 2000),
     "f-I": Case("cells", 10, 300, rates, partial(plain, "Hodgkin-Huxley")),
-    "group": Case("cells", 100, 4000, recurrent, partial(recurrent, by_hand=True), is_script=True),
+    "group": _group("standalone"),
+    "group-cython": _group("cython"),
+    "group-numpy": _group("numpy"),
 }
