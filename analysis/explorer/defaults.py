@@ -5,8 +5,8 @@ from brian2 import volt
 
 from evolbrian.dynamics.search import ContinuumError, Search
 from evolbrian.dynamics.stability import Equilibria
-from evolbrian.dynamics.system import System
 from evolbrian.dynamics.units import Span, axis_of
+from evolbrian.flow.system import System
 from evolbrian.neurons import Neuron
 
 

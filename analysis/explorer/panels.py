@@ -16,8 +16,8 @@ from matplotlib.ticker import FixedLocator, MaxNLocator, NullLocator
 
 from evolbrian.dynamics import style
 from evolbrian.dynamics.plane import ARROWS, NULLCLINE_COLOURS, Plane, draw_arrows, unit_arrows
-from evolbrian.dynamics.time_course import Course
 from evolbrian.dynamics.units import Axis
+from evolbrian.flow.time_course import Course
 
 from .results import Snapshot
 from .view import View

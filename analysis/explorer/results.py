@@ -12,9 +12,10 @@ from evolbrian.dynamics.firing import REGIMES, late_mean, measure_firing
 from evolbrian.dynamics.one_parameter import as_diagram
 from evolbrian.dynamics.plane import Plane
 from evolbrian.dynamics.search import ContinuumError, Search
-from evolbrian.dynamics.stability import Equilibria, sorted_eigenvalues
-from evolbrian.dynamics.time_course import Course, Stepper
+from evolbrian.dynamics.stability import Equilibria
 from evolbrian.errors import ModelError
+from evolbrian.flow.system import sorted_eigenvalues
+from evolbrian.flow.time_course import Course, Stepper
 from evolbrian.neurons.forms import counting_spikes
 
 from .view import View

@@ -6,11 +6,11 @@ from typing import Any
 from brian2 import second
 
 from evolbrian.dynamics.plane import choose_variables
-from evolbrian.dynamics.steps import with_stable_steps
-from evolbrian.dynamics.symbolic import DEFAULT_DT
-from evolbrian.dynamics.system import System
 from evolbrian.dynamics.units import Axis, Span, axis_of, si_spans
 from evolbrian.errors import ModelError, SettingError, check_choice
+from evolbrian.flow.steps import StepFinder
+from evolbrian.flow.symbolic import DEFAULT_DT
+from evolbrian.flow.system import System
 from evolbrian.neurons import Neuron
 from evolbrian.neurons.group import check_time_step
 from evolbrian.neurons.quantities import positive_setting
@@ -91,7 +91,8 @@ def make_view(
     neuron = from_rest(system)
     if dt is None and neuron.dt is None:
         trials = [{}, {parameter: spans[parameter][1]}]
-        neuron, step = with_stable_steps(neuron, system, trials, step)
+        finder = StepFinder(neuron, system)
+        neuron, step = finder.with_method(neuron), step / finder.parts(neuron, trials, step)
         length = min(length, 3 * _DEFAULT_STEPS * step) if duration is None else length
     if diagram is None:
         diagram = "frequency" if neuron.reset else "bifurcation"

@@ -8,7 +8,6 @@ import numpy as np
 
 from evolbrian.dynamics.branches import BranchTracer, Event
 from evolbrian.dynamics.search import Search
-from evolbrian.dynamics.system import Changes, System
 from evolbrian.dynamics.tracing import (
     EVENT_STEP,
     FINISHED,
@@ -18,6 +17,7 @@ from evolbrian.dynamics.tracing import (
     Tracer,
 )
 from evolbrian.dynamics.units import Span
+from evolbrian.flow.system import Changes, System
 
 MAX_BRANCHES = 100
 _SAME_PLACE = 5 * EVENT_STEP

@@ -8,8 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from evolbrian.dynamics.search import Search
-from evolbrian.dynamics.stability import sorted_eigenvalues
-from evolbrian.dynamics.system import Changes, System
 from evolbrian.dynamics.tracing import (
     EVENT_STEP,
     UNBOUNDED,
@@ -18,6 +16,7 @@ from evolbrian.dynamics.tracing import (
     Tracer,
 )
 from evolbrian.dynamics.units import Span
+from evolbrian.flow.system import Changes, System, sorted_eigenvalues
 
 
 class Event(NamedTuple):

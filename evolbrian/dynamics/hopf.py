@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evolbrian.dynamics.system import Changes, System
+from evolbrian.flow.system import Changes, System
 
 _STEP = 2e-4
 _DEGENERATE = 1e-6

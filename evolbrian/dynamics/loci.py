@@ -7,8 +7,8 @@ import numpy as np
 
 from evolbrian.dynamics.branches import EquilibriumTracer
 from evolbrian.dynamics.hopf import criticality, first_lyapunov
-from evolbrian.dynamics.stability import sorted_eigenvalues
 from evolbrian.dynamics.tracing import FINISHED, Curve, Node
+from evolbrian.flow.system import sorted_eigenvalues
 
 _DIFFERENCE = 1e-6
 

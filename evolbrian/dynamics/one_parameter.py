@@ -10,10 +10,10 @@ from evolbrian.dynamics.all_branches import MAX_BRANCHES, Traced, trace_branches
 from evolbrian.dynamics.branches import EquilibriumTracer, Event
 from evolbrian.dynamics.diagram import BifurcationDiagram, BifurcationPoint, Branch
 from evolbrian.dynamics.hopf import criticality, first_lyapunov
-from evolbrian.dynamics.system import System
 from evolbrian.dynamics.tracing import STALLED, UNBOUNDED, Curve
 from evolbrian.dynamics.units import Axis, Span, axis_of, named_state, si_span, si_spans, state_axes
 from evolbrian.errors import SettingError
+from evolbrian.flow.system import System
 from evolbrian.neurons import Neuron
 from evolbrian.neurons.forms import Model, Values, as_neuron
 

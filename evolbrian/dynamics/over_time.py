@@ -11,10 +11,9 @@ import xarray as xr
 from brian2 import Hz, NeuronGroup, Quantity, StateMonitor, second
 
 from evolbrian.dynamics import style
-from evolbrian.dynamics.stability import sorted_eigenvalues
-from evolbrian.dynamics.symbolic import symbol
-from evolbrian.dynamics.system import ENTRIES_AT_ONCE, System, derivative
 from evolbrian.errors import SettingError
+from evolbrian.flow.symbolic import symbol
+from evolbrian.flow.system import ENTRIES_AT_ONCE, System, derivative, sorted_eigenvalues
 from evolbrian.neurons import BifurcationNeuron, Neuron
 from evolbrian.neurons.forms import Model, as_neuron
 

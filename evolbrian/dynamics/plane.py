@@ -11,9 +11,9 @@ from contourpy import contour_generator
 from evolbrian.dynamics import style
 from evolbrian.dynamics.search import ContinuumError, Search, solve_each
 from evolbrian.dynamics.stability import Equilibria
-from evolbrian.dynamics.system import Changes, System
 from evolbrian.dynamics.units import Axis, Span, axis_of, si_spans
 from evolbrian.errors import SettingError, check_choice, check_integer
+from evolbrian.flow.system import Changes, System
 from evolbrian.neurons.forms import Model, Values, as_neuron
 
 if TYPE_CHECKING:

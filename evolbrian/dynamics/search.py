@@ -12,9 +12,9 @@ import numpy as np
 from brian2 import molar, volt
 from sympy import prime
 
-from evolbrian.dynamics.system import ENTRIES_AT_ONCE, Changes, System
 from evolbrian.dynamics.units import Span
 from evolbrian.errors import ModelError
+from evolbrian.flow.system import ENTRIES_AT_ONCE, Changes, System
 
 _MAX_PAIRS = 40
 

@@ -7,9 +7,7 @@ the first half of `duration`), and pass further options such as `dt` or `seed` t
 import copy
 import json
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -18,9 +16,6 @@ from brian2 import Hz, second
 
 from evolbrian.dynamics.firing import REGIMES, Firing, late_mean, measure_firing
 from evolbrian.dynamics.spiking_results import Curves, Envelope, RegimeMap, Scatter, SetPoint
-from evolbrian.dynamics.steps import is_plain_flow, with_stable_steps
-from evolbrian.dynamics.symbolic import DEFAULT_DT
-from evolbrian.dynamics.system import System
 from evolbrian.dynamics.units import Axis, axis_of, check_known
 from evolbrian.errors import ModelError, SettingError, check_choice, unknown_name
 from evolbrian.neurons import Neuron
@@ -29,7 +24,7 @@ from evolbrian.neurons.forms import Model, Values, as_neuron, counting_spikes
 from evolbrian.neurons.quantities import as_quantity, positive_setting
 from evolbrian.simulation import simulate
 from evolbrian.simulation.results import labelled
-from evolbrian.simulation.stimuli import Samples, as_stimuli
+from evolbrian.simulation.stimuli import as_stimuli
 
 _ORIGIN = "approach_origin"
 _OWN_OPTIONS = ("duration", "transient", "hysteresis", "threshold", "parameters")
@@ -118,10 +113,10 @@ def reset_diagram(
 ) -> Scatter:
     """The value of a variable just after each reset, against a parameter."""
     run = _run(model, {parameter: values}, [variable], **options)
-    late, first = run.late(variable), np.searchsorted(run.result["time"].values, run.start)
-    steps = np.rint(run.result["spike_times"].values / run.dt) + 1 - first
+    late, times = run.late(variable), run.result["time"].values
+    steps = np.searchsorted(times[-late.shape[-1] :], run.result["spike_times"].values + run.dt / 2)
     is_recorded = (steps > 0) & (steps < late.shape[-1])
-    after = np.take_along_axis(late, np.where(is_recorded, steps, 0).astype(int), axis=-1)
+    after = np.take_along_axis(late, np.where(is_recorded, steps, 0), axis=-1)
     after = _packed(np.where(is_recorded, after, np.nan))
     shown = axis_of(run.neuron, variable, after)._replace(name=f"{variable} after the reset")
     return Scatter(run.neuron.name, [*run.axes, shown], run.data(value=(after, shown.dimensions)))
@@ -194,30 +189,12 @@ def _run(
     )
     if not 0 <= start < stop or (hysteresis and not start):
         raise SettingError("transient must be a part of the duration.")
-    simulated = _resolved(neuron, simulated, swept, stop, options)
     options |= {"record": record, "spike_times": needs_spikes}
     if hysteresis:
         result = _from_both_ends(simulated, swept, stop, start, options)
     else:
         result = simulate(simulated, stop * second, sweep=swept, **options)
     return Run(neuron, [axis_of(neuron, n, v) for n, v in swept.items()], result, start, stop)
-
-
-def _resolved(
-    neuron: Neuron, simulated: Neuron, swept: Values, stop: float, options: Values
-) -> Neuron:
-    """Where nothing states a time step, take one that resolves the corners of the sweep."""
-    stimuli = as_stimuli(options.get("stimulus"))
-    counts_steps = any(isinstance(item, Samples) and item.dt is None for item in stimuli)
-    if counts_steps or options.get("dt") is not None or neuron.dt or not is_plain_flow(neuron):
-        return simulated
-    ends = product(*({float(values.min()), float(values.max())} for values in swept.values()))
-    corners = [dict(zip(swept, corner, strict=True)) for corner in ends]
-    with suppress(ModelError):  # a model that cannot be linearised keeps Brian2's defaults
-        system = System(neuron, time=stop * second)
-        simulated, step = with_stable_steps(simulated, system, corners, DEFAULT_DT)
-        simulated.dt = step * second
-    return simulated
 
 
 def _from_both_ends(

@@ -10,9 +10,9 @@ from brian2 import Hz, Quantity
 
 from evolbrian.dynamics import style
 from evolbrian.dynamics.search import Search
-from evolbrian.dynamics.symbolic import symbol
-from evolbrian.dynamics.system import Changes, System, derivative
 from evolbrian.dynamics.units import Axis, named_state, si_spans, state_axes
+from evolbrian.flow.symbolic import symbol
+from evolbrian.flow.system import Changes, System, derivative, sorted_eigenvalues
 from evolbrian.neurons.forms import Model, Values, as_neuron
 
 if TYPE_CHECKING:
@@ -100,17 +100,6 @@ def jacobian(model: Model, *, parameters: Mapping[str, Any] | None = None) -> sy
     """The symbolic Jacobian in SI units. Rows and columns follow the differential equations."""
     system = System(as_neuron(model, parameters), time=0)
     return sympy.Matrix([[derivative(f, symbol(x)) for x in system.names] for f in system.rates])
-
-
-def sorted_eigenvalues(jacobians: np.ndarray) -> np.ndarray:
-    """By falling real part; NaN for a matrix that is not finite."""
-    finite = np.isfinite(jacobians).all(axis=(-2, -1))[..., None]
-    # With the fastest variables first, the QR algorithm keeps slow eigenvalues beside huge ones.
-    order = np.argsort(-np.abs(np.diagonal(jacobians, axis1=-2, axis2=-1)), axis=-1)
-    graded = np.take_along_axis(jacobians, order[..., None], axis=-2)
-    graded = np.take_along_axis(graded, order[..., None, :], axis=-1)
-    values = np.linalg.eigvals(np.where(finite[..., None], graded, 0)).astype(complex)
-    return np.where(finite, np.sort(values, axis=-1)[..., ::-1], np.nan)
 
 
 def classify(eigenvalues: np.ndarray, doubt: Any = 0.0) -> str:

@@ -13,10 +13,10 @@ from evolbrian.dynamics.all_branches import Traced, is_covered, trace_branches
 from evolbrian.dynamics.loci import FoldTracer, HopfTracer
 from evolbrian.dynamics.one_parameter import early_ends, system_varying
 from evolbrian.dynamics.search import Search
-from evolbrian.dynamics.system import System
 from evolbrian.dynamics.tracing import STALLED, Curve
 from evolbrian.dynamics.units import Axis, Span, axis_of, named_state, si_spans, state_axes
 from evolbrian.errors import SettingError
+from evolbrian.flow.system import System
 from evolbrian.neurons.forms import Model, Values, as_neuron
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from brian2 import Hz, Quantity, second, volt
 
-from evolbrian.dynamics.system import System
 from evolbrian.errors import SettingError, unknown_name
+from evolbrian.flow.system import System
 from evolbrian.neurons import Neuron
 from evolbrian.neurons.quantities import as_quantity, parse_quantity, unit_name
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-_FEW, _BLOCK_STEPS = 512, 32
+_FEW, _BLOCK_STEPS = 512, 64
 
 
 def trial_keys(seed: int, *identities: np.ndarray) -> np.ndarray:
@@ -40,12 +40,12 @@ def _in_blocks(draw: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
         return draw(*(np.frombuffer(word, np.int32) for word in words), steps, site)
 
     @wraps(draw)
-    def drawn(*key: Any) -> np.ndarray:
-        *words, step, site = key
-        if not all(type(w) is np.ndarray and w.ndim == 1 and len(w) <= _FEW for w in words):
-            return draw(*key)
+    def drawn(key_a: Any, key_b: Any, neuron: Any, step: Any, site: int) -> np.ndarray:
+        if type(key_a) is not np.ndarray or key_a.ndim != 1 or neuron.size > _FEW:
+            return draw(key_a, key_b, neuron, step, site)
         number, row = divmod(int(step), _BLOCK_STEPS)
-        return block(tuple(word.tobytes() for word in words), number, site)[row].copy()
+        words = key_a.tobytes(), key_b.tobytes(), neuron.tobytes()
+        return block(words, number, site)[row].copy()
 
     return drawn
 

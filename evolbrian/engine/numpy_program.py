@@ -8,6 +8,7 @@ import numpy as np
 from evolbrian.engine.borrowing import runtime_device
 from evolbrian.engine.processes import PythonChild
 from evolbrian.engine.program import Check, Command, Find, Get, Plan, Run, Set
+from evolbrian.synapses.runner import TemplateRunner
 
 
 class NumpyProgram:
@@ -17,7 +18,9 @@ class NumpyProgram:
             network = self._assembly.network()
             network._clocks = {self._assembly.clock}  # as `Network.run` sets it
             network.before_run({})
-        self._objects = [item for item in network.sorted_objects if hasattr(item, "run_numpy")]
+        self._objects = [
+            item for item in network.sorted_objects if isinstance(item, TemplateRunner)
+        ]
         self._dt = plan.dt
 
     def execute(self, commands: Sequence[Command]) -> list[Any]:
@@ -49,10 +52,12 @@ class NumpyProgram:
         clock = self._assembly.clock.variables
         timestep, t = clock["timestep"].get_value(), clock["t"].get_value()
         with np.errstate(all="ignore"):  # `Check` reports what matters
+            timestep[0], t[0] = first, first * self._dt
+            calls = [call for item in self._objects for call in item.numpy_calls()]
             for step in range(first, first + steps):
                 timestep[0], t[0] = step, step * self._dt
-                for item in self._objects:
-                    item.run()
+                for call in calls:
+                    call()
 
     def close(self) -> None:
         pass

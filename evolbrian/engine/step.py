@@ -1,6 +1,7 @@
 """The code object that runs fused code over a batch, and lists the spikes."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from brian2 import Group, NeuronGroup, prefs
 
 from evolbrian.engine.functions import FUNCTIONS
 from evolbrian.engine.fusion import FusedCode
+from evolbrian.engine.numpy_steps import stepping
 from evolbrian.engine.registers import in_registers
 from evolbrian.synapses.intake import Intake
 from evolbrian.synapses.runner import TemplateRunner
@@ -81,22 +83,25 @@ class Step(TemplateRunner):
         if self.is_runtime and self.codeobj is not None:
             trial, neuron = np.divmod(np.arange(len(self.group), dtype=np.int32), self.size)
             self.codeobj.namespace.update(_trial_idx=trial, _neuron_idx=neuron)
+            self._stepping = stepping(self.codeobj, self.window, len(self.group))
 
-    def run_numpy(self) -> None:
-        step = self.timestep
-        if self.codeobj is None or (self.only_at_start and step):
-            return
-        row, neurons = step % self.window, len(self.group)
-        self.codeobj.namespace.update(
-            _window_idx=row, _row_idx=slice(row * neurons, (row + 1) * neurons)
-        )
-        self.codeobj()
-        if "_fired" not in self.variables:
-            return
+    def numpy_calls(self) -> list[Callable[[], None]]:
+        if self.codeobj is None:
+            return []
+        advance = self._stepping().__next__
+        if self.only_at_start:
+            if not self.timestep:
+                advance()
+            return []
+        return [advance, self._list_spikes] if "_fired" in self.variables else [advance]
+
+    def _list_spikes(self) -> None:
         spikes = np.flatnonzero(self.array("_fired")[: self.array("_trials")[0] * self.size])
         spikespace = self.array("_spikespace")
         spikespace[: len(spikes)], spikespace[-1] = spikes, len(spikes)
-        tally = self.array("_tally").reshape(self.window, -1)[row, self.column :]
+        tally = self.array("_tally").reshape(self.window, -1)[
+            self.timestep % self.window, self.column :
+        ]
         tally[0] = len(spikes)
         if "_fan_out" in self.variables:
             tally[1] = self.array("_fan_out")[spikes % self.size].sum()

@@ -1,7 +1,7 @@
 """Keep a group as fast as equations written with constants.
 
 Each parameter has a value for each neuron, so that users can change any of them. Most stay equal
-across the group, and no other code touches them. Each run finds those, and its code reads them once.
+across the group, and no other code touches them. Each run finds those, and reads them once.
 """
 
 import sys

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from brian2 import ms, second
+from brian2 import second
 
 from evolbrian.engine.execution import Execution
 from evolbrian.engine.gpu import gpu_batch
@@ -14,6 +14,7 @@ from evolbrian.engine.job import Cost, check_result_size, count_steps, float_typ
 from evolbrian.engine.noise import trial_keys
 from evolbrian.engine.population import KEYS, SPIKES, model_operations, model_values
 from evolbrian.errors import SettingError
+from evolbrian.flow.symbolic import DEFAULT_DT
 from evolbrian.neurons import Neuron
 from evolbrian.neurons.forms import Model, as_neuron, counting_spikes
 from evolbrian.neurons.group import check_time_step
@@ -37,6 +38,7 @@ from evolbrian.simulation.sweep_settings import (
     sweep_axes,
     traced_names,
 )
+from evolbrian.simulation.time_step import resolved
 from evolbrian.storage import PathLike
 
 
@@ -71,8 +73,9 @@ def simulate(
             value of a state variable. Each becomes an axis.
         repeats: Runs with independent noise, along the axis `repeat`.
         spike_times: False keeps only counts and rates, which saves memory in large sweeps.
-        dt: The time step; by default the model's own, or else 0.1 ms.
-        record_dt: The time between samples; by default every step.
+        dt: The time step; by default the model's own. If it has none, 0.1 ms, divided further
+            where a model with no reset needs that.
+        record_dt: The time between samples; by default `dt`, before any such division.
         seed: Fixes the noise. By default one is drawn, and kept in the result.
         dtype: "float64" or "float32".
         backend: "auto", "numpy", "cpp" or "cuda".
@@ -95,16 +98,22 @@ def simulate(
             f'sweep must be a dictionary such as {{"I": [0.1, 0.2]}}, not {sweep!r}.'
         )
     neuron = counting_spikes(as_neuron(neuron, varied=sweep))
-    step = positive_setting("dt", dt if dt is not None else neuron.dt or 0.1 * ms, second)
+    stated = neuron.dt if dt is None else dt
+    step = DEFAULT_DT if stated is None else positive_setting("dt", stated, second)
     check_time_step(neuron, step)
     steps = count_steps("duration", duration, step)
-    every = 1 if record_dt is None else count_steps("record_dt", record_dt, step)
     precision = float_type(dtype)
     execution = Execution(backend, workers, progress, seed, executor, out)
 
     stimulated = stimulate(neuron, as_stimuli(stimulus), steps * step * second)
     samples = array_stimuli(stimulated, steps, step)
     axes = sweep_axes(stimulated, sweep)
+    parts = 1
+    if stated is None:
+        stimulated, parts = resolved(stimulated, axes, step)
+        samples = {name: item.held_for(step) for name, item in samples.items()}
+        steps = count_steps("duration", duration, step := step / parts)
+    every = parts if record_dt is None else count_steps("record_dt", record_dt, step)
     if (count := count_repeats(repeats, samples)) is not None:
         axes["repeat"] = as_quantity("repeat", np.arange(count))
     shape = tuple(map(len, axes.values()))
@@ -187,6 +196,7 @@ def simulate(
         "stimuli": [item.to_json() for item in stimulated.stimuli.values()],
         "duration_ms": steps * step * 1e3,
         "dt_ms": step * 1e3,
+        "method": model.method,
         "dtype": precision.__name__,
     }
     return delivered(xr.Dataset(variables, coordinates, provenance(settings, execution)), execution)

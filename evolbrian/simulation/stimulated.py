@@ -1,6 +1,8 @@
 """A model joined with its stimuli."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from brian2 import Quantity
@@ -20,6 +22,7 @@ class Stimulated:
     neuron: Neuron
     code: str  # runs at the start of each step
     start_code: str
+    spike_code: str  # the part of `code` that delivers Poisson spikes
     values: tuple[str, ...]  # the variables that the code writes
     stimuli: dict[str, Stimulus]  # by the prefix of their names
     aliases: dict[str, str]  # what a sweep may call a parameter
@@ -30,20 +33,24 @@ class Stimulated:
             **{self.aliases[name]: values for name, values in columns.items()}
         )
         for prefix, stimulus in self.stimuli.items():
-            own = {
-                name.removeprefix(prefix): np.asarray(value)
-                for name, value in neuron.parameters.items()
-                if name.startswith(prefix)
-            }
-            stimulus.check_values(own, dt)
+            stimulus.check_values(own_values(neuron.parameters, prefix), dt)
         return replace(self, neuron=neuron)
+
+
+def own_values(parameters: Mapping[str, Any], prefix: str) -> dict[str, np.ndarray]:
+    """The parameters of one stimulus in SI units, under the names that it has for them."""
+    return {
+        name.removeprefix(prefix): np.asarray(value)
+        for name, value in parameters.items()
+        if name.startswith(prefix)
+    }
 
 
 def stimulate(neuron: Neuron, stimuli: list[Stimulus], duration: Quantity) -> Stimulated:
     parameters: dict[str, Quantity] = {}
     terms: dict[str, list[str]] = {}
     short_names: dict[str, list[str]] = {}
-    code, start_code, by_prefix = [], [], {}
+    code, start_code, spike_code, by_prefix = [], [], [], {}
     for number, stimulus in enumerate(stimuli, start=1):
         prefix = "stimulus_" if len(stimuli) == 1 else f"stimulus{number}_"
         by_prefix[prefix] = stimulus
@@ -58,13 +65,15 @@ def stimulate(neuron: Neuron, stimuli: list[Stimulus], duration: Quantity) -> St
         if isinstance(stimulus, Samples):
             as_quantity("The array stimulus", stimulus.values.ravel()[:1], dimensions, SettingError)
         names = {name: prefix + name for name in own} | {"samples": f"_{prefix}samples"}
-        code.append(word_substitute(stimulus.code, names))
+        lines = [word_substitute(stimulus.code, names)]
         start_code.append(word_substitute(stimulus.start_code, names))
         if target in neuron.states:
-            code.append(f"{target} += {prefix}value")
+            lines.append(f"{target} += {prefix}value")
         else:  # a spike is a pulse of the charge that 1 ms of this current would bring
             pulse = "*(ms/dt)" if isinstance(stimulus, Poisson) else ""
             terms.setdefault(target, []).append(f"{prefix}value{pulse}")
+        code += lines
+        spike_code += lines if isinstance(stimulus, Poisson) else []
 
     values = tuple(short_names.pop("value", ()))
     aliases = {name: full[0] for name, full in short_names.items() if len(full) == 1}
@@ -76,7 +85,8 @@ def stimulate(neuron: Neuron, stimuli: list[Stimulus], duration: Quantity) -> St
     model = extend(neuron, "", parameters) if parameters else neuron
     for target, added in terms.items():
         model = driven(model, target, " + ".join(added))
-    return Stimulated(model, "\n".join(code), "\n".join(start_code), values, by_prefix, aliases)
+    each_step, at_start, spikes = map("\n".join, (code, start_code, spike_code))
+    return Stimulated(model, each_step, at_start, spikes, values, by_prefix, aliases)
 
 
 def _target(neuron: Neuron, stimulus: Stimulus) -> str:

@@ -57,6 +57,10 @@ class Stimulus:
         if "tau" in values and np.any(values["tau"] <= 0):
             raise SettingError(f"tau of {type(self).__name__} must be positive.")
 
+    def extremes(self, values: Mapping[str, np.ndarray]) -> tuple[Any, Any]:
+        """The two ends of the range of `value`, at which a time step is tried."""
+        return 0, values.get("amplitude", 0)
+
     def to_json(self) -> dict[str, Any]:
         return {"type": type(self).__name__, "target": self.target, **to_json(self.parameters)}
 
@@ -95,6 +99,9 @@ class Ramp(Stimulus):
     def defaults(self, duration: Quantity) -> dict[str, Quantity]:
         return {"stop": duration}
 
+    def extremes(self, values: Mapping[str, np.ndarray]) -> tuple[Any, Any]:
+        return values["first"], values["last"]
+
 
 class Sine(Stimulus):
     """`offset + amplitude * sin(2 pi frequency t + phase)`."""
@@ -112,6 +119,9 @@ class Sine(Stimulus):
         if np.any(values["frequency"] * dt >= 0.5):
             raise SettingError(f"At dt = {dt * second}, frequency must be below {0.5 / dt:g} Hz.")
 
+    def extremes(self, values: Mapping[str, np.ndarray]) -> tuple[Any, Any]:
+        return values["offset"] - values["amplitude"], values["offset"] + values["amplitude"]
+
 
 class Noise(Stimulus):
     """Gaussian noise around `mean`.
@@ -128,6 +138,9 @@ class Noise(Stimulus):
                 "value = mean + (value - mean)*exp(-dt/tau) + sigma*sqrt(-expm1(-2*dt/tau))*randn()"
             )
         super().__init__(code, target, sigma=sigma, mean=mean, tau=tau)
+
+    def extremes(self, values: Mapping[str, np.ndarray]) -> tuple[Any, Any]:
+        return values["mean"] - values["sigma"], values["mean"] + values["sigma"]
 
 
 class Poisson(Stimulus):
@@ -158,9 +171,16 @@ class Samples(Stimulus):
             raise SettingError("An array stimulus has the shape (samples,) or (repeats, samples).")
         self.dt = None if dt is None else positive_setting("dt", dt, second)
 
+    def held_for(self, dt: float) -> "Samples":
+        """The same, with `dt` as the length of a sample unless it has its own."""
+        return Samples(self.values, (self.dt or dt) * second)
+
     def indices(self, steps: np.ndarray, dt: float) -> np.ndarray:
         """The sample that each step reads."""
         return steps if self.dt is None else (steps * (dt / self.dt) + 1e-6).astype(int)
+
+    def extremes(self, values: Mapping[str, np.ndarray]) -> tuple[Any, Any]:
+        return float(self.values.min()), float(self.values.max())
 
     def to_json(self) -> dict[str, Any]:
         return super().to_json() | {"values": to_json(self.values), "dt": self.dt}

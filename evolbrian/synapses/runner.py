@@ -1,5 +1,6 @@
 """Brian2 code objects made from this package's templates, on whichever device is active."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -56,3 +57,7 @@ class TemplateRunner(CodeRunner):
 
     def run_numpy(self) -> None:
         raise NotImplementedError
+
+    def numpy_calls(self) -> list[Callable[[], None]]:
+        """Begin a run of the engine's NumPy backend, and give what it must call at each step."""
+        return [self.run_numpy]

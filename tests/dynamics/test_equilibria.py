@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import evolbrian as eb
-from evolbrian.dynamics.system import System
+from evolbrian.flow.system import System
 from evolbrian.neurons.forms import as_neuron
 
 

@@ -5,7 +5,7 @@ from scipy.integrate import solve_ivp
 
 import evolbrian as eb
 from evolbrian.dynamics.firing import REGIMES, measure_firing
-from evolbrian.dynamics.system import System
+from evolbrian.flow.system import System
 from evolbrian.neurons.catalogue import MODEL_FOLDER
 
 DENSITY = uA / cm**2

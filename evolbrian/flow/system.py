@@ -10,10 +10,10 @@ import sympy
 from brian2 import Hz, second, volt
 from brian2.units.fundamentalunits import DIMENSIONLESS
 
-from evolbrian.dynamics.functions import NUMERIC, Piece
-from evolbrian.dynamics.singularities import well_conditioned
-from evolbrian.dynamics.symbolic import Translator, symbol
 from evolbrian.errors import ModelError, SettingError, unknown_name
+from evolbrian.flow.functions import NUMERIC, Piece
+from evolbrian.flow.singularities import well_conditioned
+from evolbrian.flow.symbolic import Translator, symbol
 from evolbrian.neurons import Neuron
 from evolbrian.neurons.quantities import as_quantity
 
@@ -196,6 +196,17 @@ class System:
             with suppress(ModelError):  # a random threshold is no fixed barrier
                 conditions.append(self._translate(code))
         return self.compile(conditions)
+
+
+def sorted_eigenvalues(jacobians: np.ndarray) -> np.ndarray:
+    """By falling real part; NaN for a matrix that is not finite."""
+    finite = np.isfinite(jacobians).all(axis=(-2, -1))[..., None]
+    # With the fastest variables first, the QR algorithm keeps slow eigenvalues beside huge ones.
+    order = np.argsort(-np.abs(np.diagonal(jacobians, axis1=-2, axis2=-1)), axis=-1)
+    graded = np.take_along_axis(jacobians, order[..., None], axis=-2)
+    graded = np.take_along_axis(graded, order[..., None, :], axis=-1)
+    values = np.linalg.eigvals(np.where(finite[..., None], graded, 0)).astype(complex)
+    return np.where(finite, np.sort(values, axis=-1)[..., ::-1], np.nan)
 
 
 def derivative(expression: sympy.Expr, x: sympy.Symbol) -> sympy.Expr:

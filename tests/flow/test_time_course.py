@@ -4,7 +4,7 @@ from brian2 import ms, second
 from evolbrian.analysis.explorer.presets import PRESETS, model_of
 
 import evolbrian as eb
-from evolbrian.dynamics.time_course import Stepper
+from evolbrian.flow.time_course import Stepper
 
 CLAMPED = """
 dv/dt = (drive - v)/tau : 1 (unless refractory)

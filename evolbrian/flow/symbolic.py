@@ -13,8 +13,8 @@ from typing import Any
 import sympy
 from brian2.core.namespace import DEFAULT_UNITS
 
-from evolbrian.dynamics.functions import Piece, exprel, positive, whole_part
 from evolbrian.errors import ModelError
+from evolbrian.flow.functions import Piece, exprel, positive, whole_part
 from evolbrian.neurons import Neuron
 from evolbrian.neurons.quantities import ARITHMETIC
 from evolbrian.neurons.syntax import parse_expression

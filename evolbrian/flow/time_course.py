@@ -18,11 +18,11 @@ from brian2.equations.refractory import add_refractoriness
 from brian2.parsing.expressions import is_boolean_expression
 from brian2.stateupdaters.base import UnsupportedEquationsException
 
-from evolbrian.dynamics.functions import NUMERIC
 from evolbrian.errors import ModelError
+from evolbrian.flow.functions import NUMERIC
 from evolbrian.neurons import Neuron
 from evolbrian.neurons.checks import model_scope
-from evolbrian.neurons.syntax import names_in
+from evolbrian.neurons.hoisting import hoist_constants
 
 _RANDOM = {"rand", "randn", "poisson"}
 _COMMON: dict[str, Any] = {
@@ -70,13 +70,16 @@ class Course(NamedTuple):
 
 
 class Stepper:
-    """Runs a model with any values of its parameters. Noise is the same in every run."""
+    """Runs a model with any values of its parameters. Noise is the same in every run.
 
-    def __init__(self, neuron: Neuron) -> None:
+    `code` runs at the start of each step.
+    """
+
+    def __init__(self, neuron: Neuron, code: str = "") -> None:
         self.states = neuron.states
         self.arguments = [*neuron.states, *neuron.parameters]
         self.units = {n: float(DEFAULT_UNITS[n]) for n in neuron.identifiers & DEFAULT_UNITS.keys()}
-        program = _program(neuron, self.arguments)
+        program = _program(neuron, self.arguments, code)
         #: A measure of the cost of one step.
         self.operations = 20 + sum(isinstance(n, ast.BinOp | ast.Call) for n in ast.walk(program))
         self.code = compile(program, "<time course>", "exec")
@@ -111,7 +114,7 @@ class Stepper:
         return Course(np.arange(count) * dt, traces, times[times < count * dt], count < steps)
 
 
-def _program(neuron: Neuron, arguments: list[str]) -> ast.Module:
+def _program(neuron: Neuron, arguments: list[str], each_step: str) -> ast.Module:
     equations, latched = extract_constant_subexpressions(neuron.equations)
     scope = model_scope(neuron)
     update, reset = [], (neuron.reset or "").splitlines()
@@ -141,13 +144,15 @@ def _program(neuron: Neuron, arguments: list[str]) -> ast.Module:
         states=", ".join(neuron.states),
         threshold=neuron.threshold or "False",
         start=_block([*(f"{name} = 0.0" for name in latched), *start], 1),
-        latch=_block(latch, 2),
+        latch=_block([*each_step.splitlines(), *latch], 2),
         update=_block(update, 2),
         reset=_block(reset, 3),
         bounds=_block(bounds, 2),
     )
     subexpressions = {name: _one_line(equations[name]) for name in equations.subexpr_names}
-    return _with_constants_hoisted(_Inliner(subexpressions).visit(ast.parse(source)))
+    module: ast.Module = _Inliner(subexpressions).visit(ast.parse(source))
+    hoist_constants(module.body[0], {*neuron.states, *_RANDOM, "_checkpoint"})
+    return module
 
 
 def _update_code(neuron: Neuron, equations: Equations, scope: dict[str, Any]) -> str:
@@ -180,24 +185,3 @@ class _Inliner(ast.NodeTransformer):
         if node.id not in self.subexpressions:
             return node
         return self.visit(ast.parse(self.subexpressions[node.id], mode="eval").body)
-
-
-def _with_constants_hoisted(module: Any) -> ast.Module:
-    """Work out before the loop whatever does not change in it, such as `10*mV`."""
-    body = module.body[0].body
-    loop = body[-1]
-    hoisted: dict[str, str] = {}
-    stored = (n for n in ast.walk(loop) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
-    changing = {node.id for node in stored} | _RANDOM | {"_checkpoint"}
-
-    class Hoister(ast.NodeTransformer):
-        def visit(self, node: ast.AST) -> ast.AST:
-            is_arithmetic = isinstance(node, ast.BinOp | ast.UnaryOp | ast.Call)
-            if not is_arithmetic or names_in(node) & changing:
-                return self.generic_visit(node)
-            name = hoisted.setdefault(ast.unparse(node), f"_constant_{len(hoisted)}")
-            return ast.Name(name, ast.Load())
-
-    loop.body = [Hoister().visit(statement) for statement in loop.body]
-    body[-1:-1] = ast.parse("\n".join(f"{name} = {code}" for code, name in hoisted.items())).body
-    return ast.fix_missing_locations(module)

@@ -2,7 +2,7 @@
 
 import sympy
 
-from evolbrian.dynamics.functions import exprel, logistic
+from evolbrian.flow.functions import exprel, logistic
 
 
 def well_conditioned(expression: sympy.Expr) -> sympy.Expr:
