@@ -19,7 +19,6 @@ from evolbrian.errors import BackendError, check_choice
 
 BACKENDS = ("auto", "numpy", "cpp", "cuda")
 _TOOLCHAINS = {"cpp": cpp_toolchain, "cuda": cuda_toolchain}
-_BUILD_SECONDS = {"cpp": 1.5, "cuda": 4.0}
 _WORTH_LOOKING_FOR_A_GPU = 3.0  # seconds; finding one and starting it take about that long
 #: By build: the time that calls have taken on NumPy for want of it.
 _seconds_on_numpy: defaultdict[tuple[Path, str], float] = defaultdict(float)
@@ -29,6 +28,7 @@ def choose_backend(
     backend: str,
     plan_for: Callable[[str], Plan],
     seconds: Callable[[str], float],
+    build_seconds: Callable[[str], float],
     *,
     is_local: bool,
 ) -> tuple[str, str]:
@@ -46,12 +46,12 @@ def choose_backend(
         if find_build(plan, toolchain):
             return run
         if name != "cpp":
-            return run + _BUILD_SECONDS[name]
+            return run + build_seconds(name)
         key = builds_folder(), build_key(plan, toolchain)
         # A part, since most runs are repeated; nothing, once a loop of them has lost that much.
-        is_repaid = _seconds_on_numpy[key] >= _BUILD_SECONDS[name]
+        is_repaid = _seconds_on_numpy[key] >= build_seconds(name)
         _seconds_on_numpy[key] += finishes["numpy"]
-        return run + (0 if is_repaid else 0.6 * _BUILD_SECONDS[name])
+        return run + (0 if is_repaid else 0.6 * build_seconds(name))
 
     finishes = {"numpy": seconds("numpy")}
     note = "Running on NumPy, because compiling would take longer than the run."

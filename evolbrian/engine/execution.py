@@ -58,7 +58,9 @@ class Execution:
             return cost.seconds(backend, trials, steps, plan_for(backend).batch)
 
         is_local = self.executor is None
-        self.backend, self.note = choose_backend(self.backend, plan_for, seconds, is_local=is_local)
+        self.backend, self.note = choose_backend(
+            self.backend, plan_for, seconds, cost.build_seconds, is_local=is_local
+        )
         if self.note and self.progress:
             _say_once(self.note)
         estimate = seconds(self.backend)

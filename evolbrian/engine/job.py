@@ -16,7 +16,7 @@ MAX_RESULT_BYTES = 8 * 2**30
 
 # To start, to call a code object, and for one operation of a neuron and of a synapse.
 _SECONDS = {
-    "numpy": (0.08, 10e-6, 0.25e-9, 0.3e-9),
+    "numpy": (0.1, 10e-6, 0.5e-9, 0.5e-9),
     "cpp": (0.002, 2e-8, 1e-11, 2e-11),
     "cuda": (0.6, 4e-7, 1.3e-13, 1.2e-13),  # fitted on an H200
 }
@@ -30,6 +30,11 @@ class Cost(NamedTuple):
     code_objects: float
     neuron_operations: float
     synaptic_operations: float = 0
+
+    def build_seconds(self, backend: str) -> float:
+        if backend == "cuda":
+            return 4.0
+        return 1.5 if self.synaptic_operations else 0.5 + 0.06 * self.code_objects
 
     def seconds(self, backend: str, trials: int, steps: int, batch: int) -> float:
         """The time that one worker would take."""
