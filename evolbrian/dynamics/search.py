@@ -65,7 +65,8 @@ class Search:
         if _is_singular_everywhere(slopes):
             self._refuse_continuum(probes, repeated(each))
             return [np.empty((0, len(self.low))) for _ in values]
-        count = self.starts * min(len(self.free), 4)
+        # Where Newton's method leads does not depend on the start of a variable that is linear.
+        count = self.starts * min(len(self.free), max(self.system.enters_nonlinearly.sum(), 1), 4)
         guesses = self._guesses(count * len(values))
         guesses[::count], guesses[1::count] = self.system.start, 0
         roots = self._solve(guesses, repeated(count))

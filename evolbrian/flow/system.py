@@ -48,6 +48,8 @@ class System:
         #: The right-hand sides as the model writes them.
         self.rates = [self._translate(neuron.equations[name].expr.code) for name in self.names]
         self._rates = [well_conditioned(rate) for rate in self.rates]
+        self._used = [rate.free_symbols for rate in self._rates]
+        self._slopes: dict[str, list[sympy.Expr]] = {}
         self._compiled: dict[tuple[str, ...], Evaluator] = {}
         self.notes: list[str] = []
         if noise := sorted(neuron.equations.stochastic_variables):
@@ -92,21 +94,24 @@ class System:
         others = [name for name in self.values if name not in self.names]
         # Users' names never reach the generated code, where they could hide a function.
         aliases = {symbol(n): symbol(f"_a{k}") for k, n in enumerate([*self.names, *others])}
-        renamed = [sympy.S(expression).xreplace(aliases) for expression in expressions]
+        # Most entries of a large model's Jacobian are zero.
+        places = np.flatnonzero([expression != 0 for expression in expressions])
+        renamed = [sympy.S(expressions[place]).xreplace(aliases) for place in places]
         function = sympy.lambdify(
             list(aliases.values()), renamed, [NUMERIC, "numpy"], cse=True, docstring_limit=0
         )
 
         def evaluate(states: np.ndarray, changes: Changes) -> np.ndarray:
             values = [changes.get(name, self.values[name]) for name in others]
+            result = np.zeros((*states.shape[:-1], len(expressions)))
             with np.errstate(all="ignore"):
                 if states.ndim == 1:
-                    return np.array(function(*states, *map(np.float64, values)), float)
+                    result[places] = function(*states, *map(np.float64, values))
+                    return result
                 columns = function(*np.moveaxis(states, -1, 0), *map(np.float64, values))
-            result = np.empty((len(columns), *states.shape[:-1]))
-            for row, column in zip(result, columns, strict=True):
-                row[...] = column
-            return np.moveaxis(result, 0, -1)
+            for place, column in zip(places, columns, strict=True):
+                result[..., place] = column
+            return result
 
         return evaluate
 
@@ -115,8 +120,8 @@ class System:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The rates, and their Jacobian with one more column for each parameter in `by`."""
         if by not in self._compiled:
-            columns = [symbol(name) for name in (*self.names, *by)]
-            slopes = [derivative(rate, column) for rate in self._rates for column in columns]
+            columns = [self._slopes_by(name) for name in (*self.names, *by)]
+            slopes = [slope for row in zip(*columns, strict=True) for slope in row]
             self._compiled[by] = self.compile([*self._rates, *slopes])
         evaluate, size = self._compiled[by], len(self.names)
         result = evaluate(states, changes)
@@ -128,6 +133,15 @@ class System:
                 if np.all(np.abs(above - below)[size:] <= 1e-3 * np.abs(above[size:]).max()):
                     result = np.where(np.isnan(result), (above + below) / 2, result)
         return result[..., :size], result[..., size:].reshape(*states.shape, size + len(by))
+
+    def _slopes_by(self, name: str) -> list[sympy.Expr]:
+        if name not in self._slopes:
+            x = symbol(name)
+            self._slopes[name] = [
+                derivative(rate, x) if x in used else sympy.S.Zero
+                for rate, used in zip(self._rates, self._used, strict=True)
+            ]
+        return self._slopes[name]
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -163,10 +177,10 @@ class System:
 
     @cached_property
     def enters_nonlinearly(self) -> np.ndarray:
-        """Whether the Jacobian depends on each variable."""
-        states = [symbol(name) for name in self.names]
-        used = set().union(*(derivative(f, x).free_symbols for f in self._rates for x in states))
-        return np.array([x in used for x in states])
+        """Whether the Jacobian, or a jump, depends on each variable."""
+        used = set().union(*(f.free_symbols for name in self.names for f in self._slopes_by(name)))
+        used = used.union(*(p.free_symbols for rate in self._rates for p in rate.atoms(Piece)))
+        return np.array([symbol(name) in used for name in self.names])
 
     @cached_property
     def is_linear_in_itself(self) -> list[bool]:
