@@ -22,7 +22,7 @@ def extend(
     """A model with more equations and parameters, such as synaptic currents.
 
     Args:
-        current: An expression that adds to the model's `I`, whose own value is then `I_base`.
+        current: An expression that is added to `I` wherever the model reads that parameter.
 
     Example:
         >>> from evolbrian import Evol
@@ -34,10 +34,17 @@ def extend(
         raise ModelError(f"{neuron.name} has no parameter I for the current to add to.")
     _check_unused(neuron, parameters)
     arguments = neuron.arguments()
+    if current is not None:
+        total = {"I": f"(I + ({' '.join(current.split())}))"}
+        lines = (line.partition(" = ") for line in arguments["equations"].splitlines())
+        arguments["equations"] = "\n".join(
+            head + sign + word_substitute(body, total) for head, sign, body in lines
+        )
+        for part in ("threshold", "reset"):
+            arguments[part] = arguments[part] and word_substitute(arguments[part], total)
     arguments["equations"] += f"\n{equations}"
     arguments["parameters"] |= parameters
-    model = Neuron(**arguments)
-    return model if current is None else driven(model, "I", f"({current})")
+    return Neuron(**arguments)
 
 
 def _check_unused(neuron: Neuron, names: Iterable[str]) -> None:

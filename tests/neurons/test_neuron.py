@@ -159,6 +159,16 @@ def test_an_added_current_acts_as_the_models_own():
         decaying.group(3, refractory=5 * ms)
 
 
+def test_the_models_own_current_can_still_be_set_and_swept_beside_added_ones():
+    model = eb.extend(eb.extend(eb.IF(), "", {"a": 1 / 16}, current="a"), "", current="a")
+    assert list(eb.simulate(model, 40 * ms, sweep={"I": [0, 0.125]}).spike_count) == [5, 10]
+    cells = model.group(2, dt=1 * ms)
+    cells.I = [0, 0.125]
+    spikes = brian2.SpikeMonitor(cells)
+    brian2.Network(cells, spikes).run(40 * ms, namespace={})
+    assert list(spikes.count) == [5, 10]
+
+
 @pytest.mark.parametrize("unit", ["amp/meter**2", "meter**2", "volt/second", "mmolar"])
 def test_a_model_survives_whatever_units_the_script_has_used(unit):
     repr(brian2.amp / brian2.meter**2), repr(brian2.volt / brian2.second)
