@@ -1,14 +1,12 @@
 """`evolbrian train ann`."""
 
 import shlex
-from itertools import count
-from pathlib import Path
 from typing import Any
 
 import click
 
 from evolbrian.cli.output import print_json, print_table
-from evolbrian.cli.training import training_options
+from evolbrian.cli.training import training_options, unused_name
 
 _SETTINGS = [
     *("epochs", "batch_size", "learning_rate", "weight_decay"),
@@ -36,7 +34,7 @@ def ann(architecture: str, data: str, no_test: bool, as_json: bool, **options: A
     from evolbrian.training.ann import train_ann
 
     training, test = (data, None) if no_test else training_and_test(data, None, seed=0)
-    out = options["out"] = options["out"] or _unused_name()
+    out = options["out"] = options["out"] or unused_name("ann")
     given = {name: value for name, value in options.items() if value is not None}
     network = train_ann(architecture, training, **given)
     record = network.metadata["training"]
@@ -58,12 +56,6 @@ def ann(architecture: str, data: str, no_test: bool, as_json: bool, **options: A
         print_json(summary)
     else:
         print_table(rows.items())
-
-
-def _unused_name() -> Path:
-    """A training is too long to lose for want of --out, and so is an earlier one."""
-    paths = (Path("ann.npz" if number == 1 else f"ann-{number}.npz") for number in count(1))
-    return next(path for path in paths if not path.exists())
 
 
 def _command(record: dict[str, Any], data: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from evolbrian.cli.output import print_json, print_table
-from evolbrian.cli.training import training_options
+from evolbrian.cli.training import training_options, unused_name
 
 
 @click.command()
@@ -23,16 +23,21 @@ from evolbrian.cli.training import training_options
 def bsnn(
     control: bool, hidden: tuple[int, ...], out: Path | None, as_json: bool, **options: Any
 ) -> None:
-    """Train a bifurcation spiking neural network, and test it in Brian2."""
+    """Train a bifurcation spiking neural network, and test it in Brian2.
+
+    Without --out, the network is saved as bsnn.npz.
+    """
     from evolbrian.training.bsnn import train_bsnn
 
+    out = out or unused_name("bsnn")
     result = train_bsnn(bifurcation=not control, hidden=hidden or None, out=out, **options)
     network, nearest = result.network, result.nearest_neighbour_accuracy
     sizes = "-".join(str(network.size(name)) for name in network.shapes)
     if as_json:
         summary = {name: value for name, value in vars(result).items() if name != "network"}
         record = network.metadata["training"]
-        print_json(summary | {"layers": sizes, "bifurcation": not control, "training": record})
+        summary |= {"saved": str(out), "layers": sizes, "bifurcation": not control}
+        print_json(summary | {"training": record})
         return
     rows = {
         "Data": result.data,

@@ -1,6 +1,7 @@
 """The options that the `evolbrian train` commands share."""
 
 from collections.abc import Callable
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -29,3 +30,9 @@ def training_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
+
+
+def unused_name(stem: str) -> Path:
+    """A training is too long to lose for want of --out, and so is an earlier one."""
+    paths = (Path(f"{stem}.npz" if number == 1 else f"{stem}-{number}.npz") for number in count(1))
+    return next(path for path in paths if not path.exists())

@@ -56,14 +56,15 @@ def test_xor_is_learned():
 def test_a_killed_command_resumes_and_reports_the_accuracy_of_the_saved_network(tmp_path):
     for split, (x, y) in {"TRAIN": bumps(24, 0), "TEST": bumps(100, 1)}.items():
         np.savetxt(tmp_path / f"Bumps_{split}.tsv", np.c_[2 * y - 1, x], delimiter="\t")
-    out = tmp_path / "out" / "bumps.npz"
+    out = tmp_path / "work" / "bsnn.npz"  # the name that it takes without --out
+    out.parent.mkdir()
     command = [sys.executable, "-m", "evolbrian", "train", "bsnn", "--data", tmp_path]
-    command += ["--hidden", "40", "--epochs", "400", "--out", out, "--json"]
-    with subprocess.Popen([*command, "--seed", "3"]) as killed:
+    command += ["--hidden", "40", "--epochs", "400", "--json"]
+    with subprocess.Popen([*command, "--seed", "3"], cwd=out.parent) as killed:
         wait_for(out.with_suffix(".npz.checkpoint").exists)
         killed.kill()
     assert killed.returncode == -signal.SIGKILL and not out.exists()
-    printed = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    printed = json.loads(subprocess.check_output(command, cwd=out.parent))
     assert printed["seed"] == 3
     assert printed["test_accuracy"] == eb.classify(out, tmp_path, progress=False).accuracy
     assert printed["test_accuracy"] > max(90, printed["nearest_neighbour_accuracy"])
