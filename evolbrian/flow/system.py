@@ -95,7 +95,7 @@ class System:
         # Users' names never reach the generated code, where they could hide a function.
         aliases = {symbol(n): symbol(f"_a{k}") for k, n in enumerate([*self.names, *others])}
         # Most entries of a large model's Jacobian are zero.
-        places = np.flatnonzero([expression != 0 for expression in expressions])
+        places = [place for place, expression in enumerate(expressions) if expression != 0]
         renamed = [sympy.S(expressions[place]).xreplace(aliases) for place in places]
         function = sympy.lambdify(
             list(aliases.values()), renamed, [NUMERIC, "numpy"], cse=True, docstring_limit=0

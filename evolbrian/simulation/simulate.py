@@ -90,6 +90,7 @@ def simulate(
         `spike_times` (padded with NaN). Values are in SI units, which `attrs["units"]` names.
 
     Example:
+        >>> from brian2 import ms
         >>> simulate("if", 100 * ms, sweep={"I": [0.25, 0.5]}, progress=False).spike_count.values
         array([25, 50])
     """

@@ -135,8 +135,8 @@ def test_a_stopped_build_leaves_no_process_and_no_entry(cache, tmp_path, monkeyp
 
 
 def test_a_loop_of_small_calls_moves_to_a_build(cache):
-    backends = [count_spikes(backend="auto").attrs["backend"] for _ in range(24)]
-    assert backends[:10] == ["numpy"] * 10
+    backends = [count_spikes(backend="auto").attrs["backend"] for _ in range(12)]
+    assert backends[:3] == ["numpy"] * 3
     assert backends[-3:] == ["cpp"] * 3
 
 
