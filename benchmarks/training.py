@@ -40,7 +40,7 @@ def evolbrian_step(network: eb.Network, data: eb.Dataset, steps: int) -> Step:
 
     def step(count: int) -> float:
         nonlocal state
-        batches = [problem.batch(np.arange(len(data)), None) for _ in range(count)]
+        batches = [problem.batch(np.arange(len(data))) for _ in range(count)]
         state = advance(state, batches, 0)
         return float(state.loss)
 

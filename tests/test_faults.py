@@ -105,7 +105,7 @@ def test_a_result_does_not_replace_the_network_or_the_data(tmp_path, victim):
     network, (x, y) = small_task(4)
     network.save(tmp_path / "network.npz")
     np.savez(tmp_path / "data.npz", x=x, y=y)
-    with pytest.raises(SettingError, match="holds a network or data"):
+    with pytest.raises(SettingError, match="something other than a result"):
         eb.classify(tmp_path / "network.npz", tmp_path / "data.npz", out=tmp_path / victim)
 
 

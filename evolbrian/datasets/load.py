@@ -17,6 +17,8 @@ from evolbrian.datasets.ucr import TABLE_SUFFIXES, read_ucr_set, table_split
 from evolbrian.errors import DataError, check_choice, unknown_name
 from evolbrian.storage import read_arrays, user_path
 
+type Data = Dataset | EventDataset
+
 SPLITS = ("test", "train")
 _FASHION_TEST = Path(__file__).parent / "bundled" / "fashion-mnist-test.npz"
 _EMNIST = ("balanced", "byclass", "bymerge", "digits", "letters", "mnist")

@@ -8,11 +8,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from evolbrian.datasets.dataset import Dataset
-from evolbrian.datasets.events import EventDataset
-from evolbrian.datasets.load import load_dataset
+from evolbrian.datasets.load import Data, load_dataset
 from evolbrian.errors import DataError
-
-type Data = Dataset | EventDataset
 
 _HELD_OUT = 0.2
 _FULL_SIZES = {

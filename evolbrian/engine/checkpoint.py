@@ -10,23 +10,20 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from evolbrian import __version__
 from evolbrian.engine.job import Job
+from evolbrian.engine.outputs import check_output, sole_writer
 from evolbrian.errors import DataError, SettingError
 from evolbrian.neurons import Neuron
-from evolbrian.storage import PathLike, holds_other_arrays, read_arrays, replacing, user_path
+from evolbrian.storage import PathLike, read_arrays, replacing, user_path
 
 _INPUTS = "inputs_digest"
 
 
 class Checkpoint:
     def __init__(self, out: PathLike) -> None:
-        if user_path(out).is_dir():
-            raise SettingError(f"{out} is a folder: name a file for the result.")
-        if holds_other_arrays(out, "result"):
-            raise SettingError(f"{out} holds a network or data, which the result would replace.")
+        check_output(out, "result")
         self.folder = user_path(f"{os.fspath(out)}.shards")
         self._settings_file = self.folder / "settings.json"
         #: What an earlier, unfinished run was started with.
@@ -51,21 +48,14 @@ class Checkpoint:
         for name, value in settings.items():
             if self.earlier.get(name, value) != value:
                 raise self._refusal(f"other settings ({name})")
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.folder / "lock").acquire(timeout=0)
-        except Timeout:
-            raise SettingError(f"Another run is writing to {self.folder}.") from None
-        except OSError as error:
-            raise DataError(f"Cannot write {self.folder}: {error.strerror}.") from None
-        try:
-            with lock:
+        with sole_writer(self.folder, self.folder / "lock"):
+            try:
                 with replacing(self._settings_file) as scratch:
                     scratch.write_text(json.dumps(settings))
                 yield
-        finally:
-            if not any(self.folder.glob("*.npz")):
-                self.discard()
+            finally:
+                if not any(self.folder.glob("*.npz")):
+                    self.discard()
 
     def finished(self, job: Job, shard_of: Callable[[range], Any]) -> Iterator[tuple[range, Any]]:
         for path in sorted(self.folder.glob("[0-9]*-[0-9]*.npz")):

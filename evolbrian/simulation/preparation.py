@@ -12,13 +12,12 @@ from evolbrian.conversion.normalisation import DEFAULT_METHOD, METHODS, with_cei
 from evolbrian.conversion.pytorch import needs_input_shape
 from evolbrian.datasets import Dataset, EventDataset, load_dataset
 from evolbrian.datasets.encodings import encoding_from_json
+from evolbrian.datasets.load import Data
 from evolbrian.datasets.sequences import SequenceDataset
 from evolbrian.errors import DataError, SettingError, check_choice
 from evolbrian.networks import INPUT, Network
 from evolbrian.simulation.encoders import check_range
 from evolbrian.simulation.protocol import Protocol
-
-type Data = Dataset | EventDataset
 
 
 def open_pair(source: Any, data: Any, **options: Any) -> tuple[Network, Data]:

@@ -54,7 +54,7 @@ def ann_problem(connections: list[Connection], items: Dataset, recipe: dict[str,
     return Problem(
         parameters,
         len(items),
-        lambda chosen, _: (items.x[chosen], items.y[chosen].astype(np.int32)),
+        lambda chosen: (items.x[chosen], items.y[chosen].astype(np.int32)),
         objective,
         recipe | {"data": [items.x, items.y]},
         is_looped=False,  # inside a loop, XLA's convolutions on a CPU are many times slower

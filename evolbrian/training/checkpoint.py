@@ -2,17 +2,16 @@
 
 import secrets
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import jax
-from filelock import FileLock, Timeout
 
-from evolbrian.errors import DataError, SettingError
+from evolbrian.engine.outputs import check_output, sole_writer
+from evolbrian.errors import SettingError
 from evolbrian.networks import Network
-from evolbrian.storage import PathLike, holds_other_arrays, load_archive, save_archive, user_path
+from evolbrian.storage import PathLike, load_archive, save_archive, user_path
 
 _KIND = "training checkpoint"
 _LARGEST_TIME_SHARE = 0.05
@@ -27,10 +26,8 @@ class Checkpoint:
         self._header: dict[str, Any] = {}
         self._arrays: dict[str, Any] = {}
         self._due = 0.0
-        if self.out and self.out.is_dir():
-            raise SettingError(f"{out} is a folder: name a file for the network.")
-        if self.out and holds_other_arrays(self.out, "network"):
-            raise SettingError(f"{out} holds something other than a network: name another file.")
+        if out is not None:
+            check_output(out, "network")
         if self.out and self.path.exists():
             self._header, self._arrays = load_archive(self.path, _KIND)
 
@@ -40,25 +37,8 @@ class Checkpoint:
             return given
         return int(self._header.get("settings", {}).get("seed", secrets.randbelow(2**31)))
 
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        """Fails at once, not after hours of training, if the output cannot be written."""
-        if self.out is None:
-            yield
-            return
-        lock = FileLock(f"{self.path}.lock")
-        try:
-            self.out.parent.mkdir(parents=True, exist_ok=True)
-            lock.acquire(timeout=0)
-        except Timeout:
-            raise SettingError(f"Another training is writing to {self.out}.") from None
-        except OSError as error:
-            raise DataError(f"Cannot write {self.out}: {error.strerror}.") from None
-        try:
-            yield
-        finally:
-            Path(lock.lock_file).unlink(missing_ok=True)
-            lock.release()
+    def held(self) -> AbstractContextManager[None]:
+        return sole_writer(self.out, Path(f"{self.path}.lock")) if self.out else nullcontext()
 
     def restore(self, settings: dict[str, Any], like: Any) -> tuple[Any, dict[str, Any]] | None:
         """The arrays, in the structure of `like`, and the progress of an earlier attempt."""

@@ -27,8 +27,7 @@ class Problem:
     Args:
         parameters: The starting values, as a tree of arrays. Those with two or more axes decay.
         items: How many items there are.
-        batch: `batch(items, generator)` gives the arrays of those items. The generator is None
-            in validation, when nothing is augmented.
+        batch: `batch(items)` gives the arrays of those items.
         objective: `objective(parameters, batch, key, is_training)` gives each item's loss and
             whether it was classified correctly. It is compiled by JAX.
         identity: By name, all else that the result depends on, the data included. A checkpoint
@@ -39,7 +38,7 @@ class Problem:
 
     parameters: Any
     items: int
-    batch: Callable[[np.ndarray, np.random.Generator | None], Any]
+    batch: Callable[[np.ndarray], Any]
     objective: Callable[[Any, Any, jax.Array, bool], tuple[jax.Array, jax.Array]]
     identity: dict[str, Any]
     is_looped: bool = True
@@ -122,10 +121,8 @@ def fit(problem: Problem, schedule: Schedule, checkpoint: Checkpoint, progress: 
         return min(batches.total, (done // batches.per_check + 1) * batches.per_check)
 
     def batches_from(first: int) -> list[Any]:
-        return [
-            problem.batch(batches[number], np.random.default_rng([schedule.seed, number, 2]))
-            for number in range(first, min(next_check(first), first + UPDATES_A_CALL))
-        ]
+        stop = min(next_check(first), first + UPDATES_A_CALL)
+        return [problem.batch(batches[number]) for number in range(first, stop)]
 
     with checkpoint.held(), progress_bar("Training", batches.total, progress, done) as bar:
         coming = batches_from(done)
@@ -173,7 +170,7 @@ def _validator(
             return {}
         # The last batch is filled up, because another size would be compiled again.
         parts = [
-            score(parameters, problem.batch(np.resize(items[start:][:size], size), None), start)
+            score(parameters, problem.batch(np.resize(items[start:][:size], size)), start)
             for start in range(0, len(items), size)
         ]
         loss, accuracy = np.hstack(parts)[:, : len(items)].mean(axis=1, dtype=float)

@@ -161,7 +161,7 @@ def spiking_problem(
         "loss": (score is trace_loss, sharpness, augment is None),
     }
 
-    def batch(items: np.ndarray, _: Any) -> Any:
+    def batch(items: np.ndarray) -> Any:
         return read(items), targets[items]
 
     return Problem(first, len(data), batch, objective, identity, is_quick_in_loops(network))

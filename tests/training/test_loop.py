@@ -15,7 +15,7 @@ X = RNG.normal(size=(200, 3)).astype(np.float32)
 Y = (X @ [1.0, -2.0, 0.5] + 0.1 * RNG.normal(size=200)).astype(np.float32)
 
 
-def regression(batch=lambda items, generator: (X[items], Y[items])):
+def regression(batch=lambda items: (X[items], Y[items])):
     def objective(weights, batch, key, is_training):
         error = batch[0] @ weights - batch[1]
         return error**2, abs(error) < 0.2
@@ -26,7 +26,7 @@ def regression(batch=lambda items, generator: (X[items], Y[items])):
 def failing_at(call, outcome):
     calls = iter(range(10**6))
 
-    def batch(items, generator):
+    def batch(items):
         return (outcome(X[items]) if next(calls) == call else X[items]), Y[items]
 
     return regression(batch)
@@ -60,9 +60,9 @@ def test_a_stopped_training_resumes_to_the_same_bits(tmp_path):
     with pytest.raises(SettingError, match=r"other settings \(learning_rate\)"):
         fit(regression(), Schedule(20, 20, 0.06, seed=1), Checkpoint(out))
     batches = []
-    counting = regression(lambda items, rng: batches.append(rng) or (X[items], Y[items]))
+    counting = regression(lambda items: batches.append(items) or (X[items], Y[items]))
     resumed = fit(counting, schedule, Checkpoint(out))
-    assert 0 < sum(rng is not None for rng in batches) < 20 * 9
+    assert 0 < len(batches) < 20 * 10  # nine of an epoch train, and one validates
     np.testing.assert_array_equal(resumed.parameters, whole.parameters)
     assert resumed.record == whole.record
 
