@@ -137,10 +137,12 @@ def _loci(curves: "BifurcationCurves") -> dict[str, Any]:
 
 
 def _print(diagram: "BifurcationDiagram") -> None:
+    from evolbrian.dynamics.style import remark
+
     x, (name, y) = diagram.parameter, next(iter(diagram.variables.items()))
     rows = [
         (
-            point.description + ("" if point.attainable else " (past the threshold or a bound)"),
+            point.description + remark(point.attainable),
             f"{x.shown(point.value):.7g}",
             f"{y.shown(point.state[name]):.5g}",
             "" if point.frequency is None else f"{float(point.frequency):.4g}",

@@ -65,7 +65,8 @@ class BifurcationDiagram:
     def __repr__(self) -> str:
         lines = [f"{self.name}: {len(self.branches)} branch(es) in {self.parameter.name}"]
         for point in self.points:
-            lines.append(f"  {point.description} at {self.parameter.text(point.value)}")
+            place = self.parameter.text(point.value)
+            lines.append(f"  {point.description} at {place}{style.remark(point.attainable)}")
         return "\n".join([*lines, *self.notes])
 
     def plot(self, variable: str | None = None, ax: "Axes | None" = None) -> "Axes":

@@ -55,8 +55,7 @@ class Equilibria(list[Equilibrium]):
         lines = [f"{self.name}: {len(self)} {'equilibrium' if len(self) == 1 else 'equilibria'}"]
         for point in self:
             values = (f"{n} = {self.variables[n].text(x)}" for n, x in point.state.items())
-            remark = "" if point.attainable else " (past the threshold or a bound)"
-            lines.append(f"  {point.kind} at {', '.join(values)}{remark}")
+            lines.append(f"  {point.kind} at {', '.join(values)}{style.remark(point.attainable)}")
         return "\n".join([*lines, *self.notes])
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":

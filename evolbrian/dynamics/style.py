@@ -72,6 +72,10 @@ def say_empty(ax: "Axes", text: str) -> None:
     ax.text(0.5, 0.5, text, transform=ax.transAxes, ha="center", color=GREY, parse_math=False)
 
 
+def remark(attainable: bool) -> str:
+    return "" if attainable else " (past the threshold or a bound)"
+
+
 def spelled(name: str) -> str:
     """The name of a bifurcation, with capitals for people's names."""
     return name.replace("hopf", "Hopf").replace("bogdanov-takens", "Bogdanov-Takens")

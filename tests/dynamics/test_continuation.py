@@ -229,3 +229,9 @@ def test_the_plot_has_units_stability_and_points():
         [9.78, 154.53], abs=0.01
     )
     assert lines["supercritical Hopf"].get_xdata() == pytest.approx(154.5263)
+
+
+@pytest.mark.parametrize("threshold, is_marked", [("v > -1", True), ("v > 1", False)])
+def test_a_printed_point_says_if_a_reset_keeps_the_model_from_it(threshold, is_marked):
+    quadratic = eb.Neuron("dv/dt = (v**2 + I)/ms : 1", threshold, "v = -2", parameters={"I": 0})
+    assert ("past the threshold" in repr(eb.continuation(quadratic, "I", -2, 1))) == is_marked
