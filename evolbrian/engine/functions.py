@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy
 from brian2 import Function
-from scipy.special import exprel
 
 from evolbrian.engine import noise
 
@@ -28,7 +28,7 @@ def _function(numpy: Callable[..., Any], name: str, arguments: int, return_type:
 
 _ELEMENTARY = {
     **{name: getattr(np, name) for name in ("exp", "expm1", "log", "tanh", "cosh")},
-    "exprel": exprel,
+    "exprel": lambda x: scipy.special.exprel(x),  # imported at its first use
 }
 FUNCTIONS = {
     "_select": _function(np.where, "select", 3, "highest"),

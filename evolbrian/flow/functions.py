@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy
 import sympy
-from scipy.special import expit
 
 _SERIES_BELOW = 0.1
 _SERIES_TERMS = 10
@@ -74,7 +74,7 @@ def _exprel_log_slope(x: Any) -> Any:
 NUMERIC = {
     "positive": lambda x: np.heaviside(x, 0.0),
     "whole_part": np.floor,
-    "logistic": expit,
+    "logistic": lambda x: scipy.special.expit(x),  # imported at its first use
     "exprel": _exprel,
     "exprel_log_slope": _exprel_log_slope,
 }
