@@ -1,7 +1,41 @@
 """Brian2 code object classes that find their templates in this package."""
 
+import marshal
+import sys
+import zlib
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
+
+import jinja2
+from jinja2.bccache import Bucket
+
+from evolbrian.cache import builds_folder
+from evolbrian.errors import DataError
+from evolbrian.storage import replacing
+
+
+class _CompiledTemplates(jinja2.BytecodeCache):
+    """Jinja's own file cache fails on a damaged or read-only folder; zlib brings a checksum."""
+
+    def _path(self, bucket: Bucket) -> Path:
+        versions = f"{sys.implementation.cache_tag}-{jinja2.__version__}"
+        return builds_folder() / f"{bucket.key}-{bucket.checksum}-{versions}.template"
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError, zlib.error):
+            bucket.code = marshal.loads(zlib.decompress(self._path(bucket).read_bytes()))
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with suppress(DataError), replacing(self._path(bucket)) as scratch:
+            scratch.write_bytes(zlib.compress(marshal.dumps(bucket.code), 1))
+
+
+def cache_templates(code_object_class: Any) -> None:
+    """Keep its compiled templates between processes: they take a third of a short script's time."""
+    environment = code_object_class.templater.env
+    environment.bytecode_cache = environment.bytecode_cache or _CompiledTemplates()
 
 
 @cache
@@ -17,4 +51,6 @@ def with_templates(base: Any, *packages: str) -> type:
             return super().translate_statement(statement)
 
     members = {"templater": templater, "generator_class": Generator}
-    return type(f"Evolbrian{base.__name__}", (base,), members)
+    derived = type(f"Evolbrian{base.__name__}", (base,), members)
+    cache_templates(derived)
+    return derived

@@ -24,8 +24,9 @@ _EXTRAS = {
 @json_option
 def doctor(clear_cache: bool, as_json: bool) -> None:
     """Check which backends and extras work here."""
+    from evolbrian.cache import builds_folder
     from evolbrian.engine.backends import BACKENDS
-    from evolbrian.engine.builds import builds_folder, clear_builds
+    from evolbrian.engine.builds import clear_builds
     from evolbrian.engine.workers import available_cores
 
     if clear_cache:

@@ -7,7 +7,8 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-from evolbrian.engine.builds import build_key, builds_folder, ensure_build, find_build
+from evolbrian.cache import builds_folder
+from evolbrian.engine.builds import ensure_build, find_build, plan_key
 from evolbrian.engine.compiled_program import CompiledProgram
 from evolbrian.engine.cuda import cuda_toolchain
 from evolbrian.engine.gpu import Gpu, find_gpu
@@ -41,17 +42,19 @@ def choose_backend(
         return "cpp", ""
 
     def finish(name: str) -> float:
-        plan, toolchain = plan_for(name), _TOOLCHAINS[name]()
+        plan, toolchain = plan_for(name), _TOOLCHAINS[name]
         run = seconds(name) / (available_cores() if name == "cpp" else 1)
         if find_build(plan, toolchain):
             return run
-        if name != "cpp":
-            return run + build_seconds(name)
-        key = builds_folder(), build_key(plan, toolchain)
-        # A part, since most runs are repeated; nothing, once a loop of them has lost that much.
-        is_repaid = _seconds_on_numpy[key] >= build_seconds(name)
-        _seconds_on_numpy[key] += finishes["numpy"]
-        return run + (0 if is_repaid else 0.6 * build_seconds(name))
+        build = build_seconds(name)
+        if name == "cpp":
+            key = builds_folder(), plan_key(plan)
+            # A part, since most runs are repeated; nothing, once a loop has lost that much.
+            build *= 0 if _seconds_on_numpy[key] >= build else 0.6
+            _seconds_on_numpy[key] += finishes["numpy"]
+        if run + build < finishes["numpy"]:
+            toolchain()  # fails if the compiler is missing
+        return run + build
 
     finishes = {"numpy": seconds("numpy")}
     note = "Running on NumPy, because compiling would take longer than the run."

@@ -1,7 +1,7 @@
 """The cache of compiled programs.
 
-An entry is one executable, named by its plan and by its own checksum and put in place by a
-rename. A killed build or a damaged file therefore only ever costs another build.
+An entry is one executable, named by its plan, its toolchain and its checksum, and put in place by
+a rename. A killed build or a damaged file therefore only ever costs another build.
 """
 
 import atexit
@@ -10,6 +10,7 @@ import os
 import shutil
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -17,7 +18,7 @@ from pathlib import Path
 import brian2
 from filelock import FileLock
 
-from evolbrian.cache import cache_folder
+from evolbrian.cache import builds_folder
 from evolbrian.engine.generate import generate_and_compile
 from evolbrian.engine.program import Plan
 from evolbrian.engine.toolchains import Toolchain
@@ -28,18 +29,12 @@ _ROOM_FOR_A_BUILD = 16 * 2**20
 _ABANDONED_AFTER_SECONDS = 24 * 3600
 
 
-def builds_folder() -> Path:
-    return cache_folder() / "builds"
-
-
-def find_build(plan: Plan, toolchain: Toolchain) -> Path | None:
-    key = build_key(plan, toolchain)
+def find_build(plan: Plan, toolchain: Callable[[], Toolchain]) -> Path | None:
+    """`toolchain` runs the compiler, so it is called only if the plan has some build."""
     for folder in (builds_folder(), *_scratch_folders):
-        for entry in folder.glob(f"{key}-*.program"):
+        for entry in folder.glob(f"{plan_key(plan)}-*.program"):
             with suppress(OSError):
-                if entry.stem == f"{key}-{_digest(entry.read_bytes())}" and os.access(
-                    entry, os.X_OK
-                ):
+                if entry.name == _name(plan, toolchain(), entry) and os.access(entry, os.X_OK):
                     with suppress(OSError):
                         entry.touch()  # marks it as recently used
                     return entry
@@ -48,17 +43,17 @@ def find_build(plan: Plan, toolchain: Toolchain) -> Path | None:
 
 def ensure_build(plan: Plan, toolchain: Toolchain) -> Path:
     """The plan's executable; it is compiled unless the cache has it."""
-    if found := find_build(plan, toolchain):
+    if found := find_build(plan, lambda: toolchain):
         return found
-    key, folder = build_key(plan, toolchain), builds_folder()
+    folder = builds_folder()
     try:
         folder = _writable_folder()
-        with FileLock(folder / f"{key}.lock"):
-            if found := find_build(plan, toolchain):  # another process got there first
+        with FileLock(folder / f"{plan_key(plan)}.lock"):
+            if found := find_build(plan, lambda: toolchain):  # another process got there first
                 return found
             with tempfile.TemporaryDirectory(prefix="building-", dir=folder) as project:
                 built = generate_and_compile(plan, toolchain, Path(project))
-                entry = built.replace(folder / f"{key}-{_digest(built.read_bytes())}.program")
+                entry = built.replace(folder / _name(plan, toolchain, built))
     except OSError as error:
         raise BackendError(f"Cannot build in {folder}: {error.strerror}.") from error
     _prune(folder)
@@ -73,9 +68,14 @@ def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:24]
 
 
-def build_key(plan: Plan, toolchain: Toolchain) -> str:
+def _name(plan: Plan, toolchain: Toolchain, program: Path) -> str:
+    digests = plan_key(plan), _digest(repr(toolchain).encode()), _digest(program.read_bytes())
+    return f"{'-'.join(digests)}.program"
+
+
+def plan_key(plan: Plan) -> str:
     shape = (type(plan), plan.dt, plan.dtype, plan.batch, plan.window, plan.structure())
-    return _digest(repr((shape, toolchain, brian2.__version__, source_digest())).encode())
+    return _digest(repr((shape, brian2.__version__, source_digest())).encode())
 
 
 @cache

@@ -5,19 +5,25 @@ across the group, and no other code touches them. Each run finds those, and read
 """
 
 import sys
+import weakref
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 from brian2 import BrianObject, Function, NeuronGroup, get_device
+from brian2.codegen.runtime.numpy_rt import NumpyCodeObject
+from brian2.codegen.targets import codegen_targets
 from brian2.core.variables import Constant, Variables
-from brian2.devices.cpp_standalone import CPPStandaloneCodeObject
 from brian2.devices.cpp_standalone.device import CPPStandaloneDevice
 from brian2.devices.device import RuntimeDevice
 from brian2.groups.group import CodeRunner
+from brian2.groups.neurongroup import Resetter, StateUpdater
+from brian2.utils.stringtools import word_substitute
 
 from evolbrian.errors import SimulationError
-from evolbrian.templating import with_templates
+from evolbrian.neurons.light_code import LightCpp, LightNumpy
+from evolbrian.templating import cache_templates
 
 _CYTHON_CLIP = """
 cdef inline double _bounded(double x, double low, double high) noexcept:
@@ -26,7 +32,10 @@ cdef inline double _bounded(double x, double low, double high) noexcept:
 
 
 def _bounded(x: Any, low: Any, high: Any) -> Any:
-    return np.maximum(x, low) if type(high) is float and high == np.inf else x.clip(low, high)
+    if type(low) is type(high) is float and high == np.inf:
+        x[x < low] = low
+        return x
+    return x.clip(low, high)
 
 
 #: For bounds. At run time, Brian2's own `clip` takes longer than the equations.
@@ -42,6 +51,8 @@ def read_uniform_parameters_once(group: NeuronGroup, parameters: list[str]) -> N
     is_gsl = "gsl" in str(group.method_choice).lower()
     if kind and group.codeobj_class is None and not is_gsl:
         group.contained_objects.append(kind(group, parameters))
+        for code_object_class in codegen_targets:
+            cache_templates(code_object_class)
 
 
 def _wait(run_namespace: Any) -> None:
@@ -110,6 +121,16 @@ class _AtRunTime(_LateGenerator):
             own[variable.name] = Constant(variable.name, values[0].item(), variable.dim)
         if runner.name.endswith("_bounds"):
             own["clip"], runner.user_code = _CLIP, ""  # or Brian2 warns of the second clip
+        is_numpy = get_device().code_object_class() is NumpyCodeObject
+        runner.codeobj_class = LightNumpy if is_numpy else None
+        if isinstance(runner, StateUpdater | Resetter):
+            neutral = {  # Cython would compile again for each pattern of zeros and ones
+                variable.name: repr(values[0].item())
+                for variable, values in self.uniform.items()
+                if is_numpy and values[0] in (0, 1)
+            }
+            runner.update_abstract_code = partial(_spell_out, weakref.proxy(runner), neutral)
+            runner.check_units = False  # checked with the model
 
     def after_run(self) -> None:
         for variable, values in self.uniform.items():
@@ -118,6 +139,12 @@ class _AtRunTime(_LateGenerator):
                     f"{variable.name} was changed during the run, which did not see it. "
                     "Change it in a network_operation, or between runs."
                 )
+
+
+def _spell_out(runner: CodeRunner, numbers: dict[str, str], run_namespace: Any) -> None:
+    """Brian2 drops a term with a literal 0 and a factor of 1, each a pass over the group."""
+    runner.__class__.update_abstract_code(runner, run_namespace)
+    runner.abstract_code = word_substitute(runner.abstract_code, numbers)
 
 
 def _runs_python(item: BrianObject) -> bool:
@@ -134,7 +161,7 @@ class _InStandalone(_LateGenerator):
         return {item: known[item] for item in self.parameters if known[item] is not None}
 
     def prepare(self, runner: CodeRunner) -> None:
-        runner.codeobj_class = with_templates(CPPStandaloneCodeObject, __package__)
+        runner.codeobj_class = LightCpp
         uniform = [variable.name for variable in self.uniform]
         runner.template_kwds = (runner.template_kwds or {}) | {"uniform": uniform}
 

@@ -85,17 +85,33 @@ def test_auto_compiles_only_when_it_pays_and_says_so(cache):
 
 def test_without_a_compiler(cache, monkeypatch, capsys):
     monkeypatch.setenv("CXX", "no-such-compiler")
-    assert count_spikes(backend="auto").spike_count == 25
-    assert "Running on NumPy" in capsys.readouterr().err
+    assert eb.simulate(eb.IF(I=0.25), 40_000 * ms, record=[]).spike_count == 10_000
+    assert "Running on NumPy, which is slower" in capsys.readouterr().err
     with pytest.raises(BackendError, match="no-such-compiler, which was not found"):
         count_spikes()
+
+
+def test_compiled_templates_are_kept_and_damaged_ones_are_replaced(cache, tmp_path):
+    script = """
+        import brian2, evolbrian as eb
+        brian2.prefs.codegen.target = "numpy"
+        cells = eb.IF(I=0.25).group(1, dt=brian2.ms)
+        spikes = brian2.SpikeMonitor(cells)
+        brian2.run(100 * brian2.ms)
+        print(spikes.num_spikes)
+    """
+    assert run_script(script, tmp_path) == "25\n"
+    kept = {path: path.stat().st_ino for path in cache.glob("*.template")}
+    (damaged := next(iter(kept))).write_bytes(damaged.read_bytes()[:-9])
+    assert run_script(script, tmp_path) == "25\n"
+    assert [path for path in kept if path.stat().st_ino != kept[path]] == [damaged]
 
 
 def test_a_failed_compilation_is_reported_and_leaves_nothing(cache, monkeypatch):
     monkeypatch.setenv("EVOLBRIAN_CXXFLAGS", "-Dfind_set=42")
     with pytest.raises(BackendError, match=r"(?s)could not compile.*error"):
         count_spikes()
-    assert {path.suffix for path in cache.iterdir()} <= {".lock"}
+    assert {path.suffix for path in cache.iterdir()} <= {".lock", ".template"}
 
 
 def test_eight_runs_at_once_share_one_build_and_a_damaged_one_is_replaced(cache, tmp_path):

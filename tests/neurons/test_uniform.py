@@ -22,14 +22,15 @@ def ramps():
 
 def test_a_uniform_parameter_is_a_constant_in_the_code():
     cells = ramps()
+    cells.slope = 2
     Network(cells).run(4 * ms)
     assert cells.state_updater.codeobj.variables["slope"].scalar
-    np.testing.assert_allclose(cells.v, [4, 4, 4])
+    np.testing.assert_allclose(cells.v, [8, 8, 8])
 
 
 def test_values_may_part_and_meet_again_between_runs():
     network = Network(cells := ramps())
-    for slope in (1, [1, 2, 3], 5):
+    for slope in (1, 0, [1, 2, 3], 5):
         cells.slope = slope
         network.run(2 * ms)
     np.testing.assert_allclose(cells.v, [14, 16, 18])
@@ -136,3 +137,23 @@ def test_standalone_spikes_are_those_of_the_same_equations_by_hand(threads, tmp_
     """
     ours, theirs = json.loads(run_script(script, tmp_path, str(threads)))
     assert len(ours[0]) > 100 and ours == theirs
+
+
+def test_standalone_groups_keep_noise_and_profiling(tmp_path):
+    script = """
+        import json
+        from brian2 import *
+        import evolbrian as eb
+        set_device("cpp_standalone", build_on_run=False)
+        seed(1)
+        walkers = eb.Neuron("dv/dt = xi/sqrt(10*ms) : 1").group(4000)
+        ramp = eb.Neuron("dv/dt = 1/ms : 1", method="euler").group(1, name="ramp")
+        run(10*ms)
+        run(10*ms, profile=True)
+        device.build()
+        timed = [name for name, _ in magic_network.profiling_info]
+        print(json.dumps([walkers.v[:].var(), ramp.v[0], timed]))
+    """
+    variance, height, timed = json.loads(run_script(script, tmp_path))
+    assert (variance, height) == (pytest.approx(2, rel=0.1), pytest.approx(20))
+    assert any(name.startswith("ramp_stateupdater") for name in timed)
