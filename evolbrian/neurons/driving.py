@@ -33,16 +33,28 @@ def extend(
     if current is not None and "I" not in neuron.parameters:
         raise ModelError(f"{neuron.name} has no parameter I for the current to add to.")
     _check_unused(neuron, parameters)
+    total = {} if current is None else {"I": f"(I + ({' '.join(current.split())}))"}
+    return _rewritten(neuron, total, equations, parameters)
+
+
+def with_input(neuron: Neuron, parameter: str, inbox: str, total: str) -> Neuron:
+    """The model that reads `total` for `parameter`: that plus the charge of 1 ms of `inbox`."""
+    _check_unused(neuron, [inbox, total])
+    unit = unit_name(neuron.dimensions(parameter))
+    pulse = f"{total} = {parameter} + {inbox}*(ms/dt) : {unit} (constant over dt)"
+    return _rewritten(neuron, {parameter: total}, f"{inbox} : {unit}\n{pulse}", {inbox: 0})
+
+
+def _rewritten(
+    neuron: Neuron, replacements: dict[str, str], equations: str, parameters: Mapping[str, Any]
+) -> Neuron:
+    """A replaced parameter stays one, so that it can still be set on a group, or swept."""
     arguments = neuron.arguments()
-    if current is not None:
-        total = {"I": f"(I + ({' '.join(current.split())}))"}
-        lines = (line.partition(" = ") for line in arguments["equations"].splitlines())
-        arguments["equations"] = "\n".join(
-            head + sign + word_substitute(body, total) for head, sign, body in lines
-        )
-        for part in ("threshold", "reset"):
-            arguments[part] = arguments[part] and word_substitute(arguments[part], total)
-    arguments["equations"] += f"\n{equations}"
+    lines = (line.partition(" = ") for line in arguments["equations"].splitlines())
+    own = (head + sign + word_substitute(body, replacements) for head, sign, body in lines)
+    arguments["equations"] = "\n".join([*own, equations])
+    for part in ("threshold", "reset", "refractory"):
+        arguments[part] = arguments[part] and word_substitute(arguments[part], replacements)
     arguments["parameters"] |= parameters
     return Neuron(**arguments)
 

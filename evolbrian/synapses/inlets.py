@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from evolbrian.errors import ModelError, unknown_name
 from evolbrian.neurons import Neuron
-from evolbrian.neurons.driving import driven, extend
+from evolbrian.neurons.driving import extend, with_input
 from evolbrian.neurons.quantities import unit_name
 
 type Target = str | None  # a variable of the model; None is its `input`
@@ -26,7 +26,6 @@ def with_inlets(neuron: Neuron, targets: Sequence[Target]) -> tuple[Neuron, dict
     if neuron.threshold is None:
         raise ModelError(f"{neuron.name} has no threshold, so it cannot pass on spikes.")
     inlets = {}
-    # The input comes last, because a target that names it moves it to another name.
     for number, target in enumerate(sorted(set(targets), key=lambda name: (name is None, name))):
         suffix = "" if target is None else f"_{number}"
         neuron, inlets[target] = _with_inlet(neuron, target, suffix)
@@ -53,8 +52,8 @@ def _with_inlet(neuron: Neuron, target: Target, suffix: str) -> tuple[Neuron, In
     if is_state and "unless refractory" not in neuron.equations[name].flags:
         return neuron, Inlet(name, False, "", is_scaled, bias)
     inbox = f"synaptic_input{suffix}"
-    with_inbox = extend(neuron, f"{inbox} : {unit}", {inbox: 0})
     if is_state:  # Brian2 then drops what arrives during the refractory period
+        with_inbox = extend(neuron, f"{inbox} : {unit}", {inbox: 0})
         return with_inbox, Inlet(inbox, True, f"{name} += {inbox}", is_scaled, bias)
-    # A one-step pulse of the charge that 1 ms of this current would bring.
-    return driven(with_inbox, name, f"{inbox}*(ms/dt)"), Inlet(inbox, True, "", is_scaled, bias)
+    pulsed = with_input(neuron, name, inbox, f"{name}_with_input{suffix}")
+    return pulsed, Inlet(inbox, True, "", is_scaled, bias)

@@ -12,7 +12,6 @@ from evolbrian.engine.population import model_values
 from evolbrian.errors import ModelError
 from evolbrian.networks import INPUT, Connection, Layer, MaxPool, Network
 from evolbrian.neurons import Neuron
-from evolbrian.neurons.driving import base_name
 from evolbrian.simulation.encoders import EVENTS, SEQUENCE, encoder
 from evolbrian.simulation.network_plan import NetworkPlan, group_name
 from evolbrian.simulation.protocol import Protocol
@@ -117,10 +116,7 @@ class Unrolled:
         for layer in block:
             name, dynamics = layer.name, self.dynamics[layer.name]
             steady, streams[name] = self._from_earlier_blocks(layer, tree[name], spikes)
-            learned = {
-                key if key in dynamics.neuron.parameters else base_name(key): value
-                for key, value in self.learnables.model_values(name, tree).items()
-            }
+            learned = self.learnables.model_values(name, tree)
             start = dynamics.start(noise | learned)
             givens[name] = noise | learned | steady | start
             first_biases = {key: values[0] for key, values in streams[name][0].items()}

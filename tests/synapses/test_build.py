@@ -195,3 +195,14 @@ def test_mistakes_are_named():
         eb.build(network, eb.Neuron("dv/dt = -v/ms : volt", "v > 1*mV", "v = 0*mV"))
     with pytest.raises(SettingError, match='synapses="shared"'):
         eb.build(eb.load_network("fashion-dense"), batch=100)
+
+
+@pytest.mark.parametrize("synapses", KINDS)
+def test_the_parameter_that_takes_the_input_can_still_be_set_on_a_layer(synapses):
+    model = eb.Neuron("dv/dt = I/ms : 1", "v > 99", "v = 0", parameters={"I": 0}, method="euler")
+    source = brian2.SpikeGeneratorGroup(1, [0], [1] * ms, dt=1 * ms)
+    network = eb.Network(1, [eb.Dense(np.array([[0.5], [0.25]]))])
+    layers = eb.build(network, model, source, synapses=synapses)
+    layers.output.I = [1, 2]
+    brian2.Network(source, layers).run(4 * ms)
+    np.testing.assert_allclose(layers.output.v, [4.5, 8.25])
