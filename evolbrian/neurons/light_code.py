@@ -1,5 +1,6 @@
 """Code objects for a group in a user's script, without what they would not use."""
 
+import math
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -42,10 +43,11 @@ class LightNumpy(NumpyCodeObject):
 
     def compile_block(self, block: str) -> Any:
         if block == "run":
+            self.namespace.update(nan=math.nan, inf=math.inf)  # Brian2 folds 0/0 and 1/0 to these
             exec("\n".join(_SETUP.findall(self.code.run)), self.namespace)
-            self.code.run = _SETUP.sub("", self.code.run)
-            if "_vectorisation_idx" not in (rest := _INDEX.sub("", self.code.run)):
-                self.code.run = rest
+            step = _SETUP.sub("", self.code.run)
+            rest = _INDEX.sub("", step)
+            self.code.run = (step if "_vectorisation_idx" in rest else rest).strip()
         return super().compile_block(block)
 
 

@@ -36,6 +36,14 @@ def test_values_may_part_and_meet_again_between_runs():
     np.testing.assert_allclose(cells.v, [14, 16, 18])
 
 
+@pytest.mark.filterwarnings("ignore:divide by zero")
+def test_a_parameter_of_zero_divides_as_an_array_would():
+    model = eb.Neuron("dv/dt = (2 + exp(-1/a))/ms : 1", parameters={"a": 0}, method="euler")
+    gc.collect()
+    Network(cells := model.group(2, dt=1 * ms)).run(2 * ms)
+    np.testing.assert_allclose(cells.v, [4, 4])
+
+
 def by_synapse(cells):
     source = brian2.SpikeGeneratorGroup(1, [0], [1] * ms, dt=1 * ms)
     synapses = brian2.Synapses(source, cells[1:], on_pre="slope_post += 10", dt=1 * ms)
