@@ -132,6 +132,13 @@ class _AtRunTime(_LateGenerator):
             runner.update_abstract_code = partial(_spell_out, weakref.proxy(runner), neutral)
             runner.check_units = False  # checked with the model
 
+    def before_run(self, run_namespace: Any) -> None:
+        super().before_run(run_namespace)
+        for runner in self.runners:
+            # A model has no arrays that grow, so Brian2's layers of calls have nothing to refresh.
+            if runner.codeobj is not None:
+                runner.run = partial(runner.codeobj.run_block, "run")
+
     def after_run(self) -> None:
         for variable, values in self.uniform.items():
             if not np.array_equal(variable.get_value(), values):
