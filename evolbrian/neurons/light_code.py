@@ -39,13 +39,17 @@ class LightCpp(with_templates(CPPStandaloneCodeObject, __package__)):  # type: i
 
 
 class LightNumpy(NumpyCodeObject):
-    """Imports once, not on each step."""
+    """Imports once, not on each step, and copies no state."""
 
     def compile_block(self, block: str) -> Any:
         if block == "run":
             self.namespace.update(nan=math.nan, inf=math.inf)  # Brian2 folds 0/0 and 1/0 to these
             exec("\n".join(_SETUP.findall(self.code.run)), self.namespace)
             step = _SETUP.sub("", self.code.run)
+            if (
+                self.template_name == "stateupdate"
+            ):  # it works out all new values before it sets any
+                step = step.replace(".copy()\n", "\n")
             rest = _INDEX.sub("", step)
             self.code.run = (step if "_vectorisation_idx" in rest else rest).strip()
         return super().compile_block(block)

@@ -95,6 +95,27 @@ def test_an_inactive_group_runs_again_when_it_is_switched_on():
     np.testing.assert_allclose(cells.v, [4, 4, 4])
 
 
+@pytest.mark.parametrize("method", ["euler", "rk4", "exact", "exponential_euler"])
+def test_numpy_traces_are_those_of_the_same_equations_by_hand(method):
+    equations = """
+        dv/dt = (gain*I - v - w + rest)/tau : 1 (unless refractory)
+        dw/dt = (v - 3*w)/tau : 1
+    """
+    rules = {"threshold": "v > 0.5", "reset": "v = rest; w += gain", "refractory": 2 * ms}
+    values = {"tau": 7 * ms, "gain": 1, "rest": 0, "I": 2}
+    gc.collect()
+    model = eb.Neuron(
+        equations, parameters=values, method=method, bounds={"w": (0.1, 0.9)}, **rules
+    )
+    ours = model.group(1)
+    theirs = brian2.NeuronGroup(1, equations, namespace=values, method=method, **rules)
+    theirs.run_regularly("w = clip(w, 0.1, 0.9)", when="after_resets")
+    one, two = (brian2.StateMonitor(group, ["v", "w"], True) for group in (ours, theirs))
+    Network(ours, theirs, one, two).run(30 * ms, namespace={})
+    assert two.w.max() == 0.9
+    np.testing.assert_allclose([one.v, one.w], [two.v, two.w], atol=1e-12)
+
+
 def test_standalone_follows_run_args_later_runs_and_synapses(tmp_path):
     script = """
         import json
