@@ -104,19 +104,20 @@ def _lines(path: Path) -> tuple[list[tuple[int, str]], str | None]:
     try:
         if path.stat().st_size > MAX_TABLE_BYTES:
             raise DataError(f"{path} is past the limit of {MAX_TABLE_BYTES >> 30} GB.")
-        text = path.read_text(encoding="utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            plain = (unicodedata.normalize("NFKC", line).replace("\u2212", "-") for line in file)
+            lines = [
+                (number, line.removesuffix("\n"))
+                for number, line in enumerate(plain, start=1)
+                if line.strip(' \t,;"\n') and not line.startswith("#")
+            ]
     except (OSError, UnicodeDecodeError) as error:
         raise DataError(f"Cannot read {path} as UTF-8 text: {error}") from None
-    text = unicodedata.normalize("NFKC", text).replace("\u2212", "-")
-    lines = [
-        (number, line)
-        for number, line in enumerate(text.split("\n"), start=1)
-        if line.strip(' \t,;"') and not line.startswith("#")
-    ]
     if not lines:
         raise DataError(f"{path} has no series.")
     separator = next((mark for mark in "\t;," if mark in lines[-1][1].strip()), None)
-    if separator in ("\t", ";") and "." not in text and _DECIMAL_COMMA.search(text):
+    may_have_commas = separator in ("\t", ";") and not any("." in line for _, line in lines)
+    if may_have_commas and any(_DECIMAL_COMMA.search(line) for _, line in lines):
         lines = [(number, line.replace(",", ".")) for number, line in lines]
     return lines, separator
 
