@@ -46,9 +46,8 @@ class LightNumpy(NumpyCodeObject):
             self.namespace.update(nan=math.nan, inf=math.inf)  # Brian2 folds 0/0 and 1/0 to these
             exec("\n".join(_SETUP.findall(self.code.run)), self.namespace)
             step = _SETUP.sub("", self.code.run)
-            if (
-                self.template_name == "stateupdate"
-            ):  # it works out all new values before it sets any
+            # An update works out all new values before it sets any.
+            if self.template_name == "stateupdate":
                 step = step.replace(".copy()\n", "\n")
             rest = _INDEX.sub("", step)
             self.code.run = (step if "_vectorisation_idx" in rest else rest).strip()
