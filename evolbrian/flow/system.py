@@ -185,8 +185,10 @@ class System:
     @cached_property
     def is_linear_in_itself(self) -> list[bool]:
         return [
-            not derivative(rate, x).has(x) and not any(p.has(x) for p in rate.atoms(Piece))
-            for rate, x in zip(self._rates, map(symbol, self.names), strict=True)
+            not any(
+                part.has(symbol(name)) for part in (self._slopes_by(name)[k], *rate.atoms(Piece))
+            )
+            for k, (name, rate) in enumerate(zip(self.names, self._rates, strict=True))
         ]
 
     @cached_property
