@@ -6,8 +6,9 @@ from typing import Any
 from brian2 import Hz, ms
 from evolbrian.analysis.study import Study
 
-from evolbrian.neurons import IF, AdapEvol, Evol, Neuron
-from evolbrian.simulation import Classification
+from evolbrian.classification import Classification
+from evolbrian.model import Neuron
+from evolbrian.neurons import IF, AdapEvol, Evol
 
 ARCHITECTURES = {"dense": "Dense network", "conv": "Convolutional network"}
 USUAL_RATE = 200

@@ -3,7 +3,8 @@
 import numpy as np
 import xarray as xr
 
-from evolbrian.neurons import AdapEvol, Neuron
+from evolbrian.model import Neuron
+from evolbrian.neurons import AdapEvol
 
 
 def _divides_by_eps(neuron: Neuron) -> bool:

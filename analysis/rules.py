@@ -9,7 +9,8 @@ from evolbrian.analysis.scores import curve_table, plot_accuracy, score_table
 from evolbrian.analysis.study import Study
 from matplotlib.figure import Figure
 
-from evolbrian.neurons import IF, AdapEvol, Evol, Neuron
+from evolbrian.model import Neuron
+from evolbrian.neurons import IF, AdapEvol, Evol
 
 CURRENT, SINGLE_MS, WINDOW_MS = 0.3, 3000, 40
 MOST_TRIALS = 2000

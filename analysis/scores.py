@@ -10,8 +10,8 @@ from evolbrian.analysis.drawing import ANALOG, COLOURS, line
 from evolbrian.analysis.measurements import Measurements, spread, stacked
 from matplotlib.axes import Axes
 
+from evolbrian.classification import Classification
 from evolbrian.networks import INPUT
-from evolbrian.simulation import Classification
 
 type Labelled = list[tuple[dict[str, Any], list[Classification]]]
 

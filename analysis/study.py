@@ -8,6 +8,7 @@ from typing import Any
 import xarray as xr
 
 from evolbrian import __version__
+from evolbrian.classification import Classification, classify
 from evolbrian.conversion import load_network
 from evolbrian.datasets import Dataset, EventDataset, load_dataset
 from evolbrian.engine.backends import BACKENDS
@@ -15,7 +16,8 @@ from evolbrian.engine.checkpoint import digest
 from evolbrian.engine.toolchains import cpp_toolchain
 from evolbrian.errors import BackendError, DataError, SettingError, check_choice, check_integer
 from evolbrian.networks import Network
-from evolbrian.simulation import Classification, classify, load_result, simulate
+from evolbrian.results.files import load_result
+from evolbrian.simulation import simulate
 from evolbrian.storage import PathLike, user_path
 
 QUICK_TRIALS = 1000

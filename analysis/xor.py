@@ -9,9 +9,9 @@ from evolbrian.analysis.trained import MODELS, trained
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from evolbrian.classification.xor import answer_xor
 from evolbrian.datasets.xor import GO, MINUS, PLUS, delayed_xor
 from evolbrian.dynamics.style import INK
-from evolbrian.simulation.xor import answer_xor
 
 TRIALS, SHOWN_STEPS = 2000, 240  # the paper shows 240 steps
 

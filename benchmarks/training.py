@@ -28,7 +28,7 @@ type Step = Callable[[int], float]  # makes so many updates, and gives their sum
 
 
 def evolbrian_step(network: eb.Network, data: eb.Dataset, steps: int) -> Step:
-    from evolbrian.simulation.protocol import choose_protocol
+    from evolbrian.classification.protocol import choose_protocol
     from evolbrian.training.schedule import Schedule
     from evolbrian.training.spiking import spiking_problem
     from evolbrian.training.unrolled import Unrolled

@@ -7,7 +7,7 @@ from evolbrian.dynamics.search import ContinuumError, Search
 from evolbrian.dynamics.stability import Equilibria
 from evolbrian.dynamics.units import Span, axis_of
 from evolbrian.flow.system import System
-from evolbrian.neurons import Neuron
+from evolbrian.model import Neuron
 
 
 def from_rest(system: System) -> Neuron:

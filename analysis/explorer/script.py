@@ -8,7 +8,7 @@ from brian2 import Quantity
 
 from evolbrian.dynamics.units import Axis
 from evolbrian.errors import DataError
-from evolbrian.neurons.quantities import unit_name
+from evolbrian.model.quantities import unit_name
 from evolbrian.storage import replacing
 
 from .view import View

@@ -11,9 +11,9 @@ from evolbrian.errors import ModelError, SettingError, check_choice
 from evolbrian.flow.steps import StepFinder
 from evolbrian.flow.symbolic import DEFAULT_DT
 from evolbrian.flow.system import System
-from evolbrian.neurons import Neuron
-from evolbrian.neurons.group import check_time_step
-from evolbrian.neurons.quantities import positive_setting
+from evolbrian.model import Neuron
+from evolbrian.model.group import check_time_step
+from evolbrian.model.quantities import positive_setting
 
 from .defaults import default_span, from_rest
 

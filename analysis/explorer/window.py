@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from evolbrian.dynamics.style import save_figure
 from evolbrian.errors import EvolbrianError, check_choice
-from evolbrian.neurons import Neuron
+from evolbrian.model import Neuron
 from evolbrian.neurons.forms import as_neuron
 from evolbrian.storage import PathLike, user_path
 

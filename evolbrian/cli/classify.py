@@ -9,7 +9,7 @@ from evolbrian.cli.importing import import_options, open_network, plot_option, s
 from evolbrian.cli.output import json_option, print_json, print_table
 
 if TYPE_CHECKING:
-    from evolbrian.simulation import Classification
+    from evolbrian.classification import Classification
 
 
 @click.command(short_help="Run a data set through a spiking network.")
@@ -57,14 +57,14 @@ def classify(
     """Run a data set through MODEL: a file, or a bundled network such as fashion-dense."""
     from brian2 import Hz, ms
 
-    from evolbrian import simulation
+    from evolbrian import classification
 
     for name, unit in {"rate": Hz, "duration": ms, "dt": ms}.items():
         if options[name] is not None:
             options[name] *= unit
     network = open_network(model, options)
     options["report"] |= plot is not None
-    result = simulation.classify(network, data, out=out, **options)
+    result = classification.classify(network, data, out=out, **options)
     summary = _summary(result, target)
     if options["report"]:
         summary["report"] = result.report.layers

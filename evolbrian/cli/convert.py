@@ -37,10 +37,10 @@ def convert(
     MODEL is an .onnx, .nir, .mat, .safetensors or .npz file. Without --data its scale is kept,
     and `classify` normalises it when it runs.
     """
+    from evolbrian.classification import classify
+    from evolbrian.classification.preparation import choose_method, open_pair
+    from evolbrian.classification.report import MAX_TRIALS
     from evolbrian.conversion import normalise, to_nir
-    from evolbrian.simulation import classify
-    from evolbrian.simulation.preparation import choose_method, open_pair
-    from evolbrian.simulation.report import MAX_TRIALS
 
     target = _checked_target([model, data, options["calibration"]], target, out, neuron)
     if plot is not None and data is None:

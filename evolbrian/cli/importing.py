@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
+    from evolbrian.classification.report import LayerReport
     from evolbrian.networks import Network
-    from evolbrian.simulation.report import LayerReport
 
 
 def _numbers(context: Any, parameter: Any, text: str | None) -> list[float] | None:

@@ -8,7 +8,7 @@ import click
 from evolbrian.errors import SettingError
 
 if TYPE_CHECKING:
-    from evolbrian.neurons import Neuron
+    from evolbrian.model import Neuron
 
 set_option = click.option(
     "--set", "settings", multiple=True, metavar="NAME=VALUE", help="Change a parameter; repeatable."
@@ -18,7 +18,7 @@ set_option = click.option(
 def value_of(neuron: "Neuron", name: str, text: str) -> Any:
     """A value with its own unit, or a bare number in the unit of the model."""
     from evolbrian.dynamics.units import check_known, given_axis
-    from evolbrian.neurons.quantities import as_quantity
+    from evolbrian.model.quantities import as_quantity
 
     check_known(neuron, name)
     value = as_quantity(name, text, error=SettingError)

@@ -29,8 +29,8 @@ def ann(architecture: str, data: str, no_test: bool, as_json: bool, **options: A
     ARCHITECTURE is dense or conv, for the Evol paper's networks, or a string such as
     28x28-12c5-2s-64c5-2s-10o. Without --out, the network is saved as ann.npz.
     """
+    from evolbrian.classification import classify
     from evolbrian.datasets.splits import describe, training_and_test
-    from evolbrian.simulation import classify
     from evolbrian.training.ann import train_ann
 
     training, test = (data, None) if no_test else training_and_test(data, None, seed=0)

@@ -10,8 +10,8 @@ from brian2 import second
 
 from evolbrian.datasets.dataset import Dataset, class_indices
 from evolbrian.errors import DataError
+from evolbrian.model.quantities import positive_setting
 from evolbrian.networks.windows import Shape
-from evolbrian.neurons.quantities import positive_setting
 
 MICROSECOND = 1e-6
 

@@ -14,7 +14,7 @@ from evolbrian.dynamics.tracing import STALLED, UNBOUNDED, Curve
 from evolbrian.dynamics.units import Axis, Span, axis_of, named_state, si_span, si_spans, state_axes
 from evolbrian.errors import SettingError
 from evolbrian.flow.system import System
-from evolbrian.neurons import Neuron
+from evolbrian.model import Neuron
 from evolbrian.neurons.forms import Model, Values, as_neuron
 
 

@@ -14,7 +14,8 @@ from evolbrian.dynamics import style
 from evolbrian.errors import SettingError
 from evolbrian.flow.symbolic import symbol
 from evolbrian.flow.system import ENTRIES_AT_ONCE, System, derivative, sorted_eigenvalues
-from evolbrian.neurons import BifurcationNeuron, Neuron
+from evolbrian.model import Neuron
+from evolbrian.neurons import BifurcationNeuron
 from evolbrian.neurons.forms import Model, as_neuron
 
 if TYPE_CHECKING:

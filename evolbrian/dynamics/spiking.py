@@ -18,12 +18,12 @@ from evolbrian.dynamics.firing import REGIMES, Firing, late_mean, measure_firing
 from evolbrian.dynamics.spiking_results import Curves, Envelope, RegimeMap, Scatter, SetPoint
 from evolbrian.dynamics.units import Axis, axis_of, check_known
 from evolbrian.errors import ModelError, SettingError, check_choice, unknown_name
-from evolbrian.neurons import Neuron
-from evolbrian.neurons.driving import base_name, driven, extend
+from evolbrian.model import Neuron
+from evolbrian.model.driving import base_name, driven, extend
+from evolbrian.model.quantities import as_quantity, positive_setting
 from evolbrian.neurons.forms import Model, Values, as_neuron, counting_spikes
-from evolbrian.neurons.quantities import as_quantity, positive_setting
+from evolbrian.results.files import labelled
 from evolbrian.simulation import simulate
-from evolbrian.simulation.results import labelled
 from evolbrian.simulation.stimuli import as_stimuli
 
 _ORIGIN = "approach_origin"

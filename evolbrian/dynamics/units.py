@@ -8,8 +8,8 @@ from brian2 import Hz, Quantity, second, volt
 
 from evolbrian.errors import SettingError, unknown_name
 from evolbrian.flow.system import System
-from evolbrian.neurons import Neuron
-from evolbrian.neurons.quantities import as_quantity, parse_quantity, unit_name
+from evolbrian.model import Neuron
+from evolbrian.model.quantities import as_quantity, parse_quantity, unit_name
 
 type Span = tuple[float, float]
 

@@ -85,7 +85,7 @@ def source_digest() -> str:
     files = [package / "templating.py"]
     files += (
         path
-        for part in ("engine", "neurons", "simulation", "synapses")
+        for part in ("classification", "codegen", "engine", "model", "simulation", "synapses")
         for path in (package / part).rglob("*.*")
         if path.suffix in (".py", ".h", ".cpp", ".cu", ".jinja")
     )

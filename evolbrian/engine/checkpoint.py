@@ -15,7 +15,7 @@ from evolbrian import __version__
 from evolbrian.engine.job import Job
 from evolbrian.engine.outputs import check_output, sole_writer
 from evolbrian.errors import DataError, SettingError
-from evolbrian.neurons import Neuron
+from evolbrian.model import Neuron
 from evolbrian.storage import PathLike, read_arrays, replacing, user_path
 
 _INPUTS = "inputs_digest"

@@ -13,8 +13,8 @@ from typing import Any
 from brian2 import Group, prefs
 from brian2.core.variables import ArrayVariable, Subexpression
 
-from evolbrian.neurons.quantities import parse_quantity
-from evolbrian.neurons.syntax import names_in, parse_expression, parse_statements
+from evolbrian.model.quantities import parse_quantity
+from evolbrian.model.syntax import names_in, parse_expression, parse_statements
 
 _RANDOM = {"rand": "_uniform", "randn": "_normal", "poisson": "_keyed_poisson"}
 _VECTORISED = {"exp", "expm1", "exprel", "log", "tanh", "cosh"}

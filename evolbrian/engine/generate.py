@@ -20,11 +20,11 @@ from evolbrian.engine.population import TRIALS
 from evolbrian.engine.processes import PythonChild
 from evolbrian.engine.program import Plan
 from evolbrian.engine.toolchains import Toolchain, compile_program
-from evolbrian.neurons.group import on_gpu
+from evolbrian.model.group import on_gpu
 
 _PACKAGE = Path(__file__).parents[1]
 _HEADER_FOLDERS = [
-    *(_PACKAGE / part / "templates" for part in ("engine", "synapses", "neurons")),
+    *(_PACKAGE / part / "templates" for part in ("engine", "synapses", "model")),
     Path(brian2.__file__).parent / "synapses",
 ]
 _INCLUDE = re.compile(r"^[ \t]*#include.*", re.MULTILINE)  # prelude.h has all that is needed

@@ -9,7 +9,7 @@ from brian2 import Quantity, second
 
 from evolbrian.engine.program import Plan, Program
 from evolbrian.errors import SettingError, SimulationError
-from evolbrian.neurons.quantities import positive_setting
+from evolbrian.model.quantities import positive_setting
 
 MAX_STEPS = 2**31 - 1
 MAX_RESULT_BYTES = 8 * 2**30

@@ -16,10 +16,10 @@ from evolbrian.engine.fusion import FusedCode
 from evolbrian.engine.program import Assembly, Plan
 from evolbrian.engine.step import Step
 from evolbrian.errors import ModelError
-from evolbrian.neurons import Neuron
-from evolbrian.neurons.checks import blaming
-from evolbrian.neurons.group import on_gpu
-from evolbrian.neurons.quantities import unit_name
+from evolbrian.model import Neuron
+from evolbrian.model.checks import blaming
+from evolbrian.model.group import on_gpu
+from evolbrian.model.quantities import unit_name
 from evolbrian.synapses.intake import STRETCH, Intake
 
 SPIKES = "spikes"  # the name under which spikes are recorded

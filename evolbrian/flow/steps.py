@@ -11,7 +11,7 @@ from brian2 import Quantity
 
 from evolbrian.flow.system import Changes, System, sorted_eigenvalues
 from evolbrian.flow.time_course import Stepper
-from evolbrian.neurons import Neuron
+from evolbrian.model import Neuron
 
 _TRIAL_STEPS = 1000  # before refinement
 _MOST_TRIAL_STEPS = 10_000

@@ -15,9 +15,9 @@ from brian2.core.namespace import DEFAULT_UNITS
 
 from evolbrian.errors import ModelError
 from evolbrian.flow.functions import Piece, exprel, positive, whole_part
-from evolbrian.neurons import Neuron
-from evolbrian.neurons.quantities import ARITHMETIC
-from evolbrian.neurons.syntax import parse_expression
+from evolbrian.model import Neuron
+from evolbrian.model.quantities import ARITHMETIC
+from evolbrian.model.syntax import parse_expression
 
 DEFAULT_DT = 1e-4
 

@@ -14,8 +14,8 @@ from evolbrian.errors import ModelError, SettingError, unknown_name
 from evolbrian.flow.functions import NUMERIC, Piece
 from evolbrian.flow.singularities import well_conditioned
 from evolbrian.flow.symbolic import Translator, symbol
-from evolbrian.neurons import Neuron
-from evolbrian.neurons.quantities import as_quantity
+from evolbrian.model import Neuron
+from evolbrian.model.quantities import as_quantity
 
 MAX_VARIABLES = 100
 ENTRIES_AT_ONCE = 2**22  # of a batch of Jacobians

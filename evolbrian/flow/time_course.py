@@ -20,9 +20,9 @@ from brian2.stateupdaters.base import UnsupportedEquationsException
 
 from evolbrian.errors import ModelError
 from evolbrian.flow.functions import NUMERIC
-from evolbrian.neurons import Neuron
-from evolbrian.neurons.checks import model_scope
-from evolbrian.neurons.hoisting import hoist_constants
+from evolbrian.model import Neuron
+from evolbrian.model.checks import model_scope
+from evolbrian.model.hoisting import hoist_constants
 
 _RANDOM = {"rand", "randn", "poisson"}
 _COMMON: dict[str, Any] = {

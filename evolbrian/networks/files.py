@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from evolbrian.errors import DataError, EvolbrianError
+from evolbrian.model import Neuron
 from evolbrian.networks.connections import AveragePool, Connection, Conv, Dense, MaxPool
 from evolbrian.networks.network import Layer, Network
-from evolbrian.neurons import Neuron
 from evolbrian.storage import HEADER_KEY, PathLike, load_archive, save_archive
 
 BUNDLED = {path.stem: path for path in sorted((Path(__file__).parent / "bundled").glob("*.npz"))}

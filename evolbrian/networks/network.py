@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from evolbrian.errors import DataError, ModelError, unknown_name
+from evolbrian.model import Neuron
 from evolbrian.networks.connections import Connection, Conv, Dense
 from evolbrian.networks.outputs import OUTPUT_FUNCTIONS
 from evolbrian.networks.windows import Shape, integers
-from evolbrian.neurons import Neuron
 from evolbrian.storage import PathLike
 
 INPUT = "input"

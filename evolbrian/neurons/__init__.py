@@ -1,4 +1,4 @@
-"""Neuron models: Brian2 equation strings with checked parameters."""
+"""The built-in families of neuron models."""
 
 from evolbrian.neurons.bifurcation import BifurcationNeuron
 from evolbrian.neurons.catalogue import find_neuron
@@ -6,7 +6,6 @@ from evolbrian.neurons.cluster import BifurcationCluster
 from evolbrian.neurons.eigen_lif import EigenLIF
 from evolbrian.neurons.evol import AdapEvol, Evol
 from evolbrian.neurons.integrators import IF, LIF
-from evolbrian.neurons.neuron import Neuron
 from evolbrian.neurons.response import spike_response
 
 __all__ = [
@@ -17,7 +16,6 @@ __all__ = [
     "BifurcationNeuron",
     "EigenLIF",
     "Evol",
-    "Neuron",
     "find_neuron",
     "spike_response",
 ]

@@ -5,12 +5,12 @@ from functools import partial
 from pathlib import Path
 
 from evolbrian.errors import SettingError, unknown_name
+from evolbrian.model.neuron import Neuron
 from evolbrian.neurons.bifurcation import BifurcationNeuron
 from evolbrian.neurons.cluster import BifurcationCluster
 from evolbrian.neurons.eigen_lif import EigenLIF
 from evolbrian.neurons.evol import AdapEvol, Evol, SelfEvolving
 from evolbrian.neurons.integrators import IF, LIF
-from evolbrian.neurons.neuron import Neuron
 from evolbrian.storage import PathLike, user_path
 
 BUILT_IN: dict[str, type[IF | LIF | Evol | AdapEvol]] = {

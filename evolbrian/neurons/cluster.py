@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from evolbrian.errors import ModelError
+from evolbrian.model.syntax import parse_expression
 from evolbrian.neurons.linear import LinearNeuron
-from evolbrian.neurons.syntax import parse_expression
 
 MAX_MEMBERS = 100
 

@@ -13,10 +13,10 @@ from brian2.equations.equations import DIFFERENTIAL_EQUATION, SingleEquation
 from brian2.utils.stringtools import get_identifiers
 
 from evolbrian.errors import ModelError, SettingError
+from evolbrian.model.checks import equations_text, parse_equations
+from evolbrian.model.model_file import read_model_file
+from evolbrian.model.neuron import Neuron
 from evolbrian.neurons.catalogue import find_neuron
-from evolbrian.neurons.checks import equations_text, parse_equations
-from evolbrian.neurons.model_file import read_model_file
-from evolbrian.neurons.neuron import Neuron
 from evolbrian.storage import PathLike
 
 type Model = Neuron | Equations | NeuronGroup | Subgroup | PathLike

@@ -7,7 +7,7 @@ import numpy as np
 from brian2 import Hz, ms
 
 from evolbrian.errors import ModelError, check_choice
-from evolbrian.neurons.neuron import Neuron
+from evolbrian.model.neuron import Neuron
 
 RESETS = {"value": "v = v_reset", "subtract": "v -= v_thr - v_reset"}
 

@@ -7,7 +7,7 @@ import numpy as np
 from brian2 import ms
 
 from evolbrian.errors import ModelError
-from evolbrian.neurons.neuron import Neuron
+from evolbrian.model.neuron import Neuron
 
 
 class LinearNeuron(Neuron):

@@ -7,9 +7,9 @@ from brian2 import Quantity, second
 from brian2.units.fundamentalunits import DIMENSIONLESS
 
 from evolbrian.errors import SettingError
+from evolbrian.model.quantities import as_quantity, positive_setting
 from evolbrian.neurons.bifurcation import BifurcationNeuron
 from evolbrian.neurons.eigen_lif import EigenLIF
-from evolbrian.neurons.quantities import as_quantity, positive_setting
 
 _FIRST_WINDOW = 64
 

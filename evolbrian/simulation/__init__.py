@@ -1,13 +1,9 @@
-"""Protocols for single neurons and for networks, and their results."""
+"""`simulate`: single neurons under stimuli, across a grid of values."""
 
-from evolbrian.simulation.classification import Classification
-from evolbrian.simulation.classify import classify
-from evolbrian.simulation.results import load_result, save_result
 from evolbrian.simulation.simulate import simulate
 from evolbrian.simulation.stimuli import Constant, Noise, Poisson, Ramp, Samples, Sine, Step
 
 __all__ = [
-    "Classification",
     "Constant",
     "Noise",
     "Poisson",
@@ -15,8 +11,5 @@ __all__ = [
     "Samples",
     "Sine",
     "Step",
-    "classify",
-    "load_result",
-    "save_result",
     "simulate",
 ]

@@ -15,11 +15,11 @@ from evolbrian.engine.noise import trial_keys
 from evolbrian.engine.population import KEYS, SPIKES, model_operations, model_values
 from evolbrian.errors import SettingError
 from evolbrian.flow.symbolic import DEFAULT_DT
-from evolbrian.neurons import Neuron
+from evolbrian.model import Neuron
+from evolbrian.model.group import check_time_step
+from evolbrian.model.quantities import as_quantity, positive_setting
 from evolbrian.neurons.forms import Model, as_neuron, counting_spikes
-from evolbrian.neurons.group import check_time_step
-from evolbrian.neurons.quantities import as_quantity, positive_setting
-from evolbrian.simulation.results import delivered, labelled, provenance
+from evolbrian.results.files import delivered, labelled, provenance
 from evolbrian.simulation.stimulated import stimulate
 from evolbrian.simulation.stimuli import as_stimuli
 from evolbrian.simulation.sweep_job import (

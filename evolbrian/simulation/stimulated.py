@@ -9,9 +9,9 @@ from brian2 import Quantity
 from brian2.utils.stringtools import word_substitute
 
 from evolbrian.errors import SettingError, unknown_name
-from evolbrian.neurons import Neuron
-from evolbrian.neurons.driving import base_name, driven, extend
-from evolbrian.neurons.quantities import as_quantity
+from evolbrian.model import Neuron
+from evolbrian.model.driving import base_name, driven, extend
+from evolbrian.model.quantities import as_quantity
 from evolbrian.simulation.stimuli import Poisson, Samples, Stimulus
 
 

@@ -9,7 +9,7 @@ from brian2 import Hz, Quantity, TimedArray, second
 from brian2.units.fundamentalunits import DIMENSIONLESS
 
 from evolbrian.errors import SettingError
-from evolbrian.neurons.quantities import as_quantity, positive_setting, to_json
+from evolbrian.model.quantities import as_quantity, positive_setting, to_json
 
 MAX_SPIKES_PER_STEP = 700
 

@@ -9,8 +9,8 @@ import numpy as np
 from evolbrian.engine.job import Job, Tick, check_result_size
 from evolbrian.engine.population import SPIKES, TRIALS, Batch, model_structure
 from evolbrian.engine.program import Assembly, Check, Command, Find, Get, Plan, Program, Run, Set
-from evolbrian.neurons import Neuron
-from evolbrian.neurons.group import declare_group
+from evolbrian.model import Neuron
+from evolbrian.model.group import declare_group
 from evolbrian.simulation.stimuli import Samples
 
 GROUP = "cells"

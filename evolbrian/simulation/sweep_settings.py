@@ -9,8 +9,8 @@ from brian2.utils.stringtools import get_identifiers
 
 from evolbrian.engine.population import SPIKES
 from evolbrian.errors import SettingError, check_integer, unknown_name
-from evolbrian.neurons import Neuron
-from evolbrian.neurons.quantities import as_quantity
+from evolbrian.model import Neuron
+from evolbrian.model.quantities import as_quantity
 from evolbrian.simulation.stimulated import Stimulated
 from evolbrian.simulation.stimuli import Samples
 

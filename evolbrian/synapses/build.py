@@ -16,11 +16,11 @@ from brian2 import (
 )
 
 from evolbrian.errors import ModelError, SettingError, check_choice, check_integer, unknown_name
+from evolbrian.model.coupling import couple
+from evolbrian.model.group import assign_values, shareable
+from evolbrian.model.quantities import positive_setting
 from evolbrian.networks import INPUT, Network
 from evolbrian.neurons import Evol
-from evolbrian.neurons.coupling import couple
-from evolbrian.neurons.group import assign_values, shareable
-from evolbrian.neurons.quantities import positive_setting
 from evolbrian.synapses.cluster_means import cluster_means
 from evolbrian.synapses.layer import SLOT, LayerPlan, Turn, choose_neurons, plan_layers
 from evolbrian.synapses.projection import Projection, weights_name

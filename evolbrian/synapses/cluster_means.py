@@ -2,8 +2,8 @@
 
 from brian2 import NeuronGroup
 
-from evolbrian.neurons import Neuron
-from evolbrian.neurons.coupling import mean_of_others
+from evolbrian.model import Neuron
+from evolbrian.model.coupling import mean_of_others
 from evolbrian.synapses.runner import TemplateRunner
 
 

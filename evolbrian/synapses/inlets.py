@@ -5,9 +5,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from evolbrian.errors import ModelError, unknown_name
-from evolbrian.neurons import Neuron
-from evolbrian.neurons.driving import extend, with_input
-from evolbrian.neurons.quantities import unit_name
+from evolbrian.model import Neuron
+from evolbrian.model.driving import extend, with_input
+from evolbrian.model.quantities import unit_name
 
 type Target = str | None  # a variable of the model; None is its `input`
 

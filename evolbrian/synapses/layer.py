@@ -11,11 +11,12 @@ import numpy as np
 from brian2 import Hz, NeuronGroup, Quantity
 
 from evolbrian.errors import ModelError, unknown_name
+from evolbrian.model import Neuron
+from evolbrian.model.group import declare_group
+from evolbrian.model.quantities import unit_name
 from evolbrian.networks import INPUT, Connection, Layer, Network
 from evolbrian.networks.windows import Shape
-from evolbrian.neurons import Neuron, find_neuron
-from evolbrian.neurons.group import declare_group
-from evolbrian.neurons.quantities import unit_name
+from evolbrian.neurons import find_neuron
 from evolbrian.synapses.inlets import Inlet, Target, with_inlets
 from evolbrian.synapses.wiring import Wiring, to_neurons
 

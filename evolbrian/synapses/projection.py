@@ -7,7 +7,7 @@ import numpy as np
 from brian2 import Group, NeuronGroup, prefs
 from scipy.sparse import csr_array
 
-from evolbrian.neurons.group import on_gpu
+from evolbrian.model.group import on_gpu
 from evolbrian.synapses.runner import TemplateRunner
 from evolbrian.synapses.wiring import Wiring, to_neurons, to_shape
 

@@ -6,9 +6,9 @@ import numpy as np
 from brian2 import Group, NeuronGroup, Synapses
 
 from evolbrian.errors import SettingError
+from evolbrian.model.group import on_gpu
+from evolbrian.model.quantities import unit_name
 from evolbrian.networks import Connection, Conv, Dense
-from evolbrian.neurons.group import on_gpu
-from evolbrian.neurons.quantities import unit_name
 from evolbrian.synapses.wiring import Wiring, neuron_numbers
 
 MAX_SYNAPSES = 200_000_000

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from evolbrian.classification.preparation import check_data
 from evolbrian.conversion.architecture import parse_architecture
 from evolbrian.datasets import Dataset, EventDataset, load_dataset
 from evolbrian.errors import DataError, SettingError, check_choice, check_integer
 from evolbrian.networks import Network
-from evolbrian.simulation.preparation import check_data
 from evolbrian.storage import PathLike
 from evolbrian.training.ann_objective import ann_problem, weights_of
 from evolbrian.training.checkpoint import Checkpoint

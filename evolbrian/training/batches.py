@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from evolbrian.classification.protocol import Protocol
 from evolbrian.datasets import Dataset, EventDataset
 from evolbrian.datasets.sequences import SequenceDataset
 from evolbrian.networks import Network
-from evolbrian.simulation.protocol import Protocol
 
 _CACHED_BYTES = 2**30
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from evolbrian.classification import classify
+from evolbrian.classification.xor import answer_xor
 from evolbrian.datasets import Dataset, EventDataset
 from evolbrian.datasets.splits import describe, nearest_neighbour_accuracy, training_and_test
 from evolbrian.datasets.xor import delayed_xor
 from evolbrian.errors import SettingError, check_choice, check_integer
 from evolbrian.networks import Network
-from evolbrian.simulation import classify
-from evolbrian.simulation.xor import answer_xor
 from evolbrian.storage import PathLike
 from evolbrian.training import recipes
 from evolbrian.training.checkpoint import Checkpoint

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from evolbrian.errors import ModelError
+from evolbrian.model import Neuron
 from evolbrian.networks import Dense, Layer, Network
 from evolbrian.networks.windows import Shape
-from evolbrian.neurons import BifurcationNeuron, Neuron
+from evolbrian.neurons import BifurcationNeuron
 from evolbrian.training.initial import MAX_WEIGHTS
 
 

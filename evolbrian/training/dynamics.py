@@ -10,9 +10,9 @@ import numpy as np
 from brian2 import DEFAULT_CONSTANTS
 from brian2.core.namespace import DEFAULT_UNITS
 
-from evolbrian.neurons import Neuron
-from evolbrian.neurons.coupling import mean_of_others
-from evolbrian.neurons.syntax import parse_expression
+from evolbrian.model import Neuron
+from evolbrian.model.coupling import mean_of_others
+from evolbrian.model.syntax import parse_expression
 from evolbrian.training.interpreter import Interpreter, is_number
 
 _STEEPNESS = 3

@@ -9,9 +9,9 @@ import numpy as np
 from brian2 import Quantity
 
 from evolbrian.errors import ModelError, SettingError, unknown_name
+from evolbrian.model import Neuron
 from evolbrian.networks import Layer, Network
 from evolbrian.networks.windows import Shape
-from evolbrian.neurons import Neuron
 from evolbrian.synapses.wiring import to_neurons
 
 type Learn = str | Sequence[str] | Mapping[str, str | Sequence[str]]

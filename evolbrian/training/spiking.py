@@ -11,16 +11,16 @@ import jax.numpy as jnp
 import numpy as np
 from brian2 import Hz, ms
 
+from evolbrian.classification.preparation import as_input_of, check_data
+from evolbrian.classification.protocol import Protocol, check_named_by_layer, choose_protocol
 from evolbrian.conversion import load_network
 from evolbrian.datasets import Dataset, EventDataset, load_dataset
 from evolbrian.datasets.sequences import SequenceDataset
 from evolbrian.engine.job import check_result_size, count_steps, float_type
 from evolbrian.errors import DataError, SettingError, check_choice
+from evolbrian.model.quantities import positive_setting
 from evolbrian.networks import Layer, Network
 from evolbrian.neurons import LIF
-from evolbrian.neurons.quantities import positive_setting
-from evolbrian.simulation.preparation import as_input_of, check_data
-from evolbrian.simulation.protocol import Protocol, check_named_by_layer, choose_protocol
 from evolbrian.storage import PathLike
 from evolbrian.synapses.layer import choose_neurons
 from evolbrian.training.batches import fingerprint, reader

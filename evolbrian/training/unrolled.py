@@ -7,14 +7,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from evolbrian.classification.encoders import EVENTS, SEQUENCE, encoder
+from evolbrian.classification.network_plan import NetworkPlan, group_name
+from evolbrian.classification.protocol import Protocol
 from evolbrian.engine.borrowing import runtime_device
 from evolbrian.engine.population import model_values
 from evolbrian.errors import ModelError
+from evolbrian.model import Neuron
 from evolbrian.networks import INPUT, Connection, Layer, MaxPool, Network
-from evolbrian.neurons import Neuron
-from evolbrian.simulation.encoders import EVENTS, SEQUENCE, encoder
-from evolbrian.simulation.network_plan import NetworkPlan, group_name
-from evolbrian.simulation.protocol import Protocol
 from evolbrian.synapses.layer import plan_layers
 from evolbrian.synapses.wiring import to_neurons, to_shape
 from evolbrian.training.connections import apply

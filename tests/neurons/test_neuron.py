@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import evolbrian as eb
 from evolbrian.errors import ModelError, SettingError
+from evolbrian.model.quantities import parse_quantity, written_unit
 from evolbrian.neurons import find_neuron
-from evolbrian.neurons.quantities import parse_quantity, written_unit
 
 LEAKY = "dv/dt = (E_L - v + R*I)/tau : volt"
 VALUES = {"E_L": "-70*mV", "R": "100 Mohm", "I": 0.3 * nA, "tau": 10 * ms}

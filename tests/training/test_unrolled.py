@@ -6,11 +6,11 @@ from brian2 import Hz, ms, mV
 from jax.flatten_util import ravel_pytree
 
 import evolbrian as eb
+from evolbrian.classification.protocol import choose_protocol
+from evolbrian.classification.trials import noise_keys
 from evolbrian.datasets.sequences import SequenceDataset
 from evolbrian.errors import ModelError, SettingError
 from evolbrian.neurons import find_neuron
-from evolbrian.simulation.protocol import choose_protocol
-from evolbrian.simulation.trials import noise_keys
 from evolbrian.synapses.wiring import to_shape
 from evolbrian.training.losses import trace_loss
 from evolbrian.training.unrolled import Unrolled

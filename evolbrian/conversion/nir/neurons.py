@@ -12,8 +12,8 @@ from brian2 import ms, second
 
 from evolbrian.conversion.algebra import by_channel
 from evolbrian.errors import ModelError
+from evolbrian.model import Neuron
 from evolbrian.networks.windows import Shape
-from evolbrian.neurons import Neuron
 from evolbrian.neurons.integrators import RESETS
 
 DEFAULT_STEP = 1e-4  # of NIR's own examples, snnTorch and SpikingJelly

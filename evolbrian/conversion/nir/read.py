@@ -17,8 +17,8 @@ from evolbrian.conversion.signal import Signal, trace
 from evolbrian.conversion.spatial import convolve, mix_axis, same_padding
 from evolbrian.errors import ModelError
 from evolbrian.isolated import open_nir
+from evolbrian.model.quantities import positive_setting
 from evolbrian.networks import INPUT, AveragePool, Conv, Layer, Network
-from evolbrian.neurons.quantities import positive_setting
 
 _STEP_SECONDS = 1e-3  # what one step lasts, where a file counts time in steps
 

@@ -9,11 +9,12 @@ from brian2 import Hz, ms, second
 from evolbrian.conversion.algebra import along_channels, by_channel, ungrouped
 from evolbrian.conversion.nir.neurons import MODELS, nir_kind
 from evolbrian.errors import ModelError, import_extra
+from evolbrian.model import Neuron
+from evolbrian.model.quantities import positive_setting
 from evolbrian.networks import INPUT, AveragePool, Connection, Conv, Dense, Network
 from evolbrian.networks.windows import Shape
-from evolbrian.neurons import IF, LIF, Neuron, find_neuron
+from evolbrian.neurons import IF, LIF, find_neuron
 from evolbrian.neurons.integrators import RESETS
-from evolbrian.neurons.quantities import positive_setting
 from evolbrian.storage import PathLike, replacing
 
 

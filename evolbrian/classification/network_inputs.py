@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from evolbrian.classification.network_plan import EVENTS, NetworkPlan, group_name
 from evolbrian.datasets import Dataset
 from evolbrian.engine.analog_drive import ANALOG
 from evolbrian.engine.program import Coded, Flags, Set
 from evolbrian.networks import INPUT, Connection, Network
-from evolbrian.simulation.network_plan import EVENTS, NetworkPlan, group_name
 from evolbrian.synapses.wiring import Wiring, to_neurons
 
 _BYTE_VALUES = Dataset(np.arange(256, dtype=np.uint8)[None], np.zeros(1)).values()[0]

@@ -4,7 +4,7 @@ import ast
 from collections import Counter
 from typing import Any
 
-from evolbrian.neurons.syntax import names_in
+from evolbrian.model.syntax import names_in
 
 
 def hoist_constants(function: Any, varying: set[str]) -> None:

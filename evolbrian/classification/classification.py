@@ -8,8 +8,8 @@ import numpy as np
 import xarray as xr
 from brian2 import Quantity, second
 
+from evolbrian.classification.report import LayerReport
 from evolbrian.errors import SettingError
-from evolbrian.simulation.report import LayerReport
 from evolbrian.storage import PathLike
 
 MATCHING_SHARE = 0.99
@@ -96,7 +96,7 @@ class Classification:
         return {part: float(self.data.attrs[f"{part}_seconds"]) for part in ("build", "run")}
 
     def save(self, path: PathLike) -> None:
-        from evolbrian.simulation.results import save_result
+        from evolbrian.results.files import save_result
 
         save_result(self, path)
 

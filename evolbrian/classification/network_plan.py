@@ -15,9 +15,9 @@ from evolbrian.engine.population import (
 )
 from evolbrian.engine.program import Assembly, Plan
 from evolbrian.engine.readout import Readout
+from evolbrian.model import Neuron
+from evolbrian.model.group import declare_group
 from evolbrian.networks import INPUT
-from evolbrian.neurons import Neuron
-from evolbrian.neurons.group import declare_group
 from evolbrian.synapses.build import schedule
 from evolbrian.synapses.cluster_means import cluster_means
 from evolbrian.synapses.intake import Intake

@@ -8,25 +8,25 @@ import numpy as np
 import xarray as xr
 from brian2 import second
 
-from evolbrian.engine.execution import Execution
-from evolbrian.engine.job import check_result_size, float_type
-from evolbrian.engine.readout import NO_PREDICTION
-from evolbrian.errors import SettingError, check_integer
-from evolbrian.simulation.classification import Classification
-from evolbrian.simulation.network_job import NetworkResult
-from evolbrian.simulation.network_run import NetworkRun
-from evolbrian.simulation.preparation import (
+from evolbrian.classification.classification import Classification
+from evolbrian.classification.network_job import NetworkResult
+from evolbrian.classification.network_run import NetworkRun
+from evolbrian.classification.preparation import (
     analog_values,
     check_data,
     choose_method,
     normalised_for,
     open_pair,
 )
-from evolbrian.simulation.protocol import choose_protocol, follows_paper
-from evolbrian.simulation.recording import choose_recording, label_traces
-from evolbrian.simulation.report import MAX_COUNTS, MAX_TRIALS, compare_layers
-from evolbrian.simulation.results import delivered, labelled, provenance
-from evolbrian.simulation.trials import choose_trials, noise_keys
+from evolbrian.classification.protocol import choose_protocol, follows_paper
+from evolbrian.classification.recording import choose_recording, label_traces
+from evolbrian.classification.report import MAX_COUNTS, MAX_TRIALS, compare_layers
+from evolbrian.classification.trials import choose_trials, noise_keys
+from evolbrian.engine.execution import Execution
+from evolbrian.engine.job import check_result_size, float_type
+from evolbrian.engine.readout import NO_PREDICTION
+from evolbrian.errors import SettingError, check_integer
+from evolbrian.results.files import delivered, labelled, provenance
 from evolbrian.storage import PathLike
 
 

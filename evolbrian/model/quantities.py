@@ -17,7 +17,7 @@ from brian2.units.fundamentalunits import (
 )
 
 from evolbrian.errors import EvolbrianError, ModelError, SettingError, unknown_name
-from evolbrian.neurons.syntax import parse_expression, plain_text
+from evolbrian.model.syntax import parse_expression, plain_text
 
 _NUMBER_BEFORE_UNIT = re.compile(
     r"(?<![\w.])((?>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?))\s*(?=[A-Za-z])"

@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evolbrian.classification.encoders import encoder
+from evolbrian.classification.network_job import NetworkJob, NetworkResult, NetworkShard
+from evolbrian.classification.network_plan import NetworkPlan
+from evolbrian.classification.protocol import Protocol
+from evolbrian.classification.sizing import batch_size, step_cost
 from evolbrian.datasets import Dataset, EventDataset
 from evolbrian.datasets.sequences import SequenceDataset
 from evolbrian.engine.cuda import has_tensor_cores
 from evolbrian.engine.execution import Execution
 from evolbrian.networks import INPUT, Network
-from evolbrian.simulation.encoders import encoder
-from evolbrian.simulation.network_job import NetworkJob, NetworkResult, NetworkShard
-from evolbrian.simulation.network_plan import NetworkPlan
-from evolbrian.simulation.protocol import Protocol
-from evolbrian.simulation.sizing import batch_size, step_cost
 from evolbrian.synapses.intake import STRETCH, plan_intakes
 from evolbrian.synapses.layer import plan_layers
 from evolbrian.synapses.wiring import Wiring, neuron_numbers

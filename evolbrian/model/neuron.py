@@ -10,11 +10,11 @@ from brian2 import Equations, NeuronGroup, Quantity, StateUpdateMethod, second
 from brian2.utils.stringtools import get_identifiers
 
 from evolbrian.errors import ModelError, check_integer, unknown_name
-from evolbrian.neurons.checks import check_model, equations_text, parse_equations
-from evolbrian.neurons.coupling import couple
-from evolbrian.neurons.group import assign_values, declare_group, shareable
-from evolbrian.neurons.model_file import read_model_file
-from evolbrian.neurons.quantities import (
+from evolbrian.model.checks import check_model, equations_text, parse_equations
+from evolbrian.model.coupling import couple
+from evolbrian.model.group import assign_values, declare_group, shareable
+from evolbrian.model.model_file import read_model_file
+from evolbrian.model.quantities import (
     as_quantity,
     from_json,
     positive_setting,
@@ -22,8 +22,8 @@ from evolbrian.neurons.quantities import (
     unit_name,
     written_unit,
 )
-from evolbrian.neurons.syntax import parse_statements, plain_text
-from evolbrian.neurons.uniform import read_uniform_parameters_once
+from evolbrian.model.syntax import parse_statements, plain_text
+from evolbrian.model.uniform import read_uniform_parameters_once
 from evolbrian.storage import PathLike
 
 

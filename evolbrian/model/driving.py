@@ -7,9 +7,9 @@ from brian2 import Equations
 from brian2.utils.stringtools import word_substitute
 
 from evolbrian.errors import ModelError
-from evolbrian.neurons.checks import equations_text
-from evolbrian.neurons.neuron import Neuron
-from evolbrian.neurons.quantities import unit_name
+from evolbrian.model.checks import equations_text
+from evolbrian.model.neuron import Neuron
+from evolbrian.model.quantities import unit_name
 
 
 def extend(

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import brian2
 import numpy as np
@@ -13,8 +13,10 @@ from brian2.units.fundamentalunits import DIMENSIONLESS
 from evolbrian import __version__
 from evolbrian.engine.execution import Execution
 from evolbrian.errors import DataError, SettingError
-from evolbrian.simulation.classification import Classification
 from evolbrian.storage import PathLike, load_archive, save_archive
+
+if TYPE_CHECKING:
+    from evolbrian.classification.classification import Classification
 
 
 def labelled(dims: Any, values: np.ndarray, dimensions: Any = DIMENSIONLESS) -> xr.Variable:
@@ -35,8 +37,10 @@ def provenance(settings: Mapping[str, Any], execution: Execution) -> dict[str, A
     }
 
 
-def save_result(result: xr.Dataset | Classification, path: PathLike) -> None:
+def save_result(result: "xr.Dataset | Classification", path: PathLike) -> None:
     """Write what `simulate` or `classify` returned as a versioned .npz file."""
+    from evolbrian.classification.classification import Classification
+
     if isinstance(result, Classification):
         kind, parts = "classification", [result.data, *result.traces.values()]
     elif isinstance(result, xr.Dataset):
@@ -54,7 +58,7 @@ def save_result(result: xr.Dataset | Classification, path: PathLike) -> None:
     save_archive(path, "result", {"result": kind, "parts": described}, arrays)
 
 
-def delivered[R: xr.Dataset | Classification](result: R, execution: Execution) -> R:
+def delivered[R: "xr.Dataset | Classification"](result: R, execution: Execution) -> R:
     """Write the result where the call asked, and only then drop the shards that were kept."""
     if execution.out is not None and execution.checkpoint is not None:
         save_result(result, execution.out)
@@ -62,8 +66,10 @@ def delivered[R: xr.Dataset | Classification](result: R, execution: Execution) -
     return result
 
 
-def load_result(path: PathLike) -> xr.Dataset | Classification:
+def load_result(path: PathLike) -> "xr.Dataset | Classification":
     """Open a result that `save_result` or `--out` wrote."""
+    from evolbrian.classification.classification import Classification
+
     header, arrays = load_archive(path, "result")
     try:
         for number, part in enumerate(header["parts"]):

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from brian2 import second
 
+from evolbrian.classification.encoders import check_range
+from evolbrian.classification.protocol import Protocol
 from evolbrian.conversion import load_network, normalise
 from evolbrian.conversion.calibration import as_dataset, spread_over
 from evolbrian.conversion.normalisation import DEFAULT_METHOD, METHODS, with_ceiling
@@ -16,8 +18,6 @@ from evolbrian.datasets.load import Data
 from evolbrian.datasets.sequences import SequenceDataset
 from evolbrian.errors import DataError, SettingError, check_choice
 from evolbrian.networks import INPUT, Network
-from evolbrian.simulation.encoders import check_range
-from evolbrian.simulation.protocol import Protocol
 
 
 def open_pair(source: Any, data: Any, **options: Any) -> tuple[Network, Data]:

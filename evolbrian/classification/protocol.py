@@ -6,17 +6,18 @@ from typing import Any
 
 from brian2 import Hz, ms, second
 
+from evolbrian.classification.encoders import EVENTS, INPUTS, SEQUENCE
+from evolbrian.classification.network_plan import READOUTS
 from evolbrian.conversion.nir.neurons import SILENT, nir_kind, with_reset
 from evolbrian.datasets import Dataset, EventDataset
 from evolbrian.datasets.sequences import SequenceDataset
 from evolbrian.engine.job import count_steps
 from evolbrian.errors import DataError, SettingError, check_choice
+from evolbrian.model import Neuron
+from evolbrian.model.group import check_time_step
+from evolbrian.model.quantities import positive_setting
 from evolbrian.networks import Network
-from evolbrian.neurons import Neuron, find_neuron
-from evolbrian.neurons.group import check_time_step
-from evolbrian.neurons.quantities import positive_setting
-from evolbrian.simulation.encoders import EVENTS, INPUTS, SEQUENCE
-from evolbrian.simulation.network_plan import READOUTS
+from evolbrian.neurons import find_neuron
 from evolbrian.simulation.stimuli import check_rate
 from evolbrian.synapses.layer import choose_neurons
 

@@ -8,14 +8,14 @@ import numpy as np
 import xarray as xr
 from brian2 import second
 
+from evolbrian.classification.network_plan import group_name
+from evolbrian.classification.network_run import NetworkRun
+from evolbrian.classification.trials import choose_trials
 from evolbrian.engine.job import check_result_size
 from evolbrian.engine.population import SPIKES
 from evolbrian.errors import SettingError, unknown_name
 from evolbrian.networks import INPUT
-from evolbrian.simulation.network_plan import group_name
-from evolbrian.simulation.network_run import NetworkRun
-from evolbrian.simulation.results import labelled
-from evolbrian.simulation.trials import choose_trials
+from evolbrian.results.files import labelled
 from evolbrian.synapses.wiring import to_shape
 
 type Recording = dict[str, tuple[str, ...]]

@@ -22,11 +22,11 @@ from brian2.parsing.expressions import is_boolean_expression, parse_expression_d
 from brian2.units.fundamentalunits import DimensionMismatchError
 
 from evolbrian.errors import ModelError, unknown_name
-from evolbrian.neurons.quantities import unit_name
-from evolbrian.neurons.syntax import names_in, parse_expression, parse_statements, plain_text
+from evolbrian.model.quantities import unit_name
+from evolbrian.model.syntax import names_in, parse_expression, parse_statements, plain_text
 
 if TYPE_CHECKING:
-    from evolbrian.neurons.neuron import Neuron
+    from evolbrian.model.neuron import Neuron
 
 _FLAGS = {
     DIFFERENTIAL_EQUATION: ["unless refractory"],

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from brian2 import NeuronGroup, Synapses
 
-from evolbrian.neurons.quantities import unit_name
+from evolbrian.model.quantities import unit_name
 
 if TYPE_CHECKING:
-    from evolbrian.neurons.neuron import Neuron
+    from evolbrian.model.neuron import Neuron
 
 
 def cluster_numbers(cluster_size: int, neurons: int, copies: int = 1) -> np.ndarray:

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from brian2 import ms
 
+from evolbrian.classification.classify import classify
 from evolbrian.conversion import load_network
 from evolbrian.datasets import EventDataset
 from evolbrian.datasets.xor import DelayedXor
-from evolbrian.simulation.classify import classify
 
 
 def answer_xor(network: Any, stream: DelayedXor, **options: Any) -> np.ndarray:

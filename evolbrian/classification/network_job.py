@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from evolbrian.classification.network_inputs import NetworkInputs
+from evolbrian.classification.network_plan import NetworkPlan, group_name
 from evolbrian.engine.job import Job, Tick
 from evolbrian.engine.population import (
     KEYS,
@@ -17,8 +19,6 @@ from evolbrian.engine.population import (
 from evolbrian.engine.program import Check, Command, Get, Program, Run, Set
 from evolbrian.engine.readout import CORRECT, LABELS, PREDICTIONS
 from evolbrian.networks import INPUT, Conv, Dense, Network
-from evolbrian.simulation.network_inputs import NetworkInputs
-from evolbrian.simulation.network_plan import NetworkPlan, group_name
 from evolbrian.synapses.projection import weights_name
 
 

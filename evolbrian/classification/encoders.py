@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from evolbrian.errors import DataError
-from evolbrian.neurons import Neuron
+from evolbrian.model import Neuron
 
 EVENTS = "events"  # the input of recordings, for which `p` is 1 on the step of an event
 SEQUENCE = "sequence"  # like constant input, but with other values on each step

@@ -10,7 +10,7 @@ from brian2.equations.equations import PARAMETER, SingleEquation
 from evolbrian.errors import ModelError, SettingError, check_integer, unknown_name
 
 if TYPE_CHECKING:
-    from evolbrian.neurons.neuron import Neuron
+    from evolbrian.model.neuron import Neuron
 
 
 def on_gpu() -> bool:

@@ -22,7 +22,7 @@ from brian2.groups.neurongroup import Resetter, StateUpdater
 from brian2.utils.stringtools import word_substitute
 
 from evolbrian.errors import SimulationError
-from evolbrian.neurons.light_code import LightCpp, LightNumpy
+from evolbrian.model.light_code import LightCpp, LightNumpy
 from evolbrian.templating import cache_templates
 
 _CYTHON_CLIP = """

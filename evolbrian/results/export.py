@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from evolbrian.classification.classification import Classification
 from evolbrian.engine.job import check_result_size
 from evolbrian.errors import SettingError, check_choice, import_extra
-from evolbrian.simulation.classification import Classification
 
 if TYPE_CHECKING:
     import neo

@@ -1,0 +1,1 @@
+"""What runs and analyses return: labelled numbers, their files and their export."""
