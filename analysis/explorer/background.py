@@ -9,7 +9,7 @@ type Job[T] = Callable[[Callable[[], None]], T]
 
 
 class Background[T]:
-    """A job calls the checkpoint that it is given often. There it waits while the window is
+    """A job often calls the `give_way` that it is given. There it waits while the window is
     drawing, since they would otherwise compete for the interpreter, or ends if it was replaced."""
 
     def __init__(self) -> None:
@@ -21,14 +21,14 @@ class Background[T]:
         future: Future[T] = Future()
         self._future = future
 
-        def checkpoint() -> None:
+        def give_way() -> None:
             self._may_run.wait()
             if self._future is not future:
                 raise CancelledError
 
         def work() -> None:
             try:
-                future.set_result(job(checkpoint))
+                future.set_result(job(give_way))
             except Exception as error:
                 future.set_exception(error)
 

@@ -23,7 +23,7 @@ from .view import View
 _SWEEP_VALUES = 41
 _PATH_SAMPLES = 60
 
-type Checkpoint = Callable[[], None]
+type GiveWay = Callable[[], None]
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,8 @@ class Calculator:
         self.search = Search(self.system, {}, starts=48, iterations=20)
         self.stepper = Stepper(counting_spikes(view.neuron))
 
-    def outcome(self, view: View, checkpoint: Checkpoint = lambda: None) -> Outcome:
-        course = self.stepper.run(view.neuron, view.steps, view.dt, checkpoint)
+    def outcome(self, view: View, give_way: GiveWay = lambda: None) -> Outcome:
+        course = self.stepper.run(view.neuron, view.steps, view.dt, give_way)
         if course.diverged:
             return Outcome(course, np.nan, "diverges", (np.nan, np.nan), np.nan)
         late = np.array([course.traces[name][view.steps // 2 :] for name in view.variables])
@@ -89,13 +89,13 @@ class Calculator:
             moving = sorted_eigenvalues(slopes).ravel()
         return Snapshot(outcome, Equilibria(system, states, values), moving)
 
-    def overview(self, view: View, checkpoint: Checkpoint) -> Overview:
+    def overview(self, view: View, give_way: GiveWay) -> Overview:
         name, axis = view.parameter, view.sliders[view.parameter]
         span = view.spans[name]
         bifurcations: BifurcationDiagram | str = f"{name} moves no equilibrium"
         if self.system.uses(name):
             try:
-                traced = trace_branches(self.system, name, span, {}, view.values, checkpoint)
+                traced = trace_branches(self.system, name, span, {}, view.values, give_way)
                 bifurcations = as_diagram(self.system, axis, span, traced)
             except ContinuumError:
                 bifurcations = "the equilibria are not isolated"
@@ -103,7 +103,7 @@ class Calculator:
         for value in np.linspace(span[0], span[1], _SWEEP_VALUES):
             with suppress(ModelError):  # outside the model's domain
                 neuron = view.neuron.with_parameters(**{name: axis.quantity(value)})
-                outcome = self.outcome(replace(view, neuron=neuron), checkpoint)
+                outcome = self.outcome(replace(view, neuron=neuron), give_way)
                 outcomes.append(replace(outcome, course=_extremes(outcome.course)))
                 values.append(value)
         return Overview(bifurcations, np.array(values), outcomes)

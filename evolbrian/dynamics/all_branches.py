@@ -41,10 +41,10 @@ def trace_branches(
     span: Span,
     spans: Mapping[str, Span],
     changes: Changes,
-    checkpoint: Callable[[], None] = lambda: None,
+    give_way: Callable[[], None] = lambda: None,
 ) -> Traced:
-    search = Search(system, spans, starts=64, iterations=40, checkpoint=checkpoint)
-    brief = Search(system, spans, starts=12, iterations=25, checkpoint=checkpoint)
+    search = Search(system, spans, starts=64, iterations=40, give_way=give_way)
+    brief = Search(system, spans, starts=12, iterations=25, give_way=give_way)
     seeds, spare = (
         _seeds(finder, changes, parameter, span[0] + places * (span[1] - span[0]))
         for finder, places in ((search, _PLACES), (brief, _FINE_PLACES))
@@ -59,7 +59,7 @@ def trace_branches(
     traced = Traced(tracer, [], [], [])
     _follow_seeds(tracer, seeds, traced)
     for y in spare:  # nearly all are on a known branch, which a quick look settles
-        checkpoint()
+        give_way()
         if not any(tracer.covers(curve.ys, y, roughly=True) for curve in traced.curves):
             _follow_seeds(tracer, [y], traced)
     traced.lost[:] = [y for y in traced.lost if not is_covered(tracer, traced.curves, y)]

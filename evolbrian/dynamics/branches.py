@@ -53,7 +53,7 @@ class EquilibriumTracer(Tracer):
             limits,
             np.append(search.wrapped, [False] * len(low)),
             len(floors),
-            search.checkpoint,
+            search.give_way,
         )
 
     def split(self, y: np.ndarray) -> tuple[np.ndarray, Changes]:

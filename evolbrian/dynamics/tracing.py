@@ -52,7 +52,7 @@ class Tracer:
     limits: np.ndarray  # a state past this size counts as infinite
     angles: np.ndarray
     state_count: int
-    checkpoint: Callable[[], None]
+    give_way: Callable[[], None]
 
     def residual(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """G and its Jacobian."""
@@ -137,7 +137,7 @@ class Tracer:
     def _follow(self, start: Node) -> tuple[list[Node], str | None]:
         nodes, step, trend = [start], EVENT_STEP, None
         while len(nodes) < MAX_NODES:
-            self.checkpoint()
+            self.give_way()
             last = nodes[-1]
             room, edge = self._room(last)
             if room < 1e-9:

@@ -45,12 +45,12 @@ _TOLERANT = _COMMON | {name: getattr(np, name) for name in _ELEMENTARY}
 _TOLERANT["exprel"] = NUMERIC["exprel"]
 
 _PROGRAM = """
-def _run(_steps, _record, _spike, _checkpoint, dt, {arguments}):
+def _run(_steps, _record, _spike, _give_way, dt, {arguments}):
     t, i, N, lastspike, not_refractory = 0.0, 0, 1, -1e4, True
     {start}
     for _step in _range(_steps):
         if not _step & 511:
-            _checkpoint()
+            _give_way()
         t = _step*dt
         {latch}
         _record(({states},))
@@ -85,7 +85,7 @@ class Stepper:
         self.code = compile(program, "<time course>", "exec")
 
     def run(
-        self, neuron: Neuron, steps: int, dt: float, checkpoint: Callable[[], None] = lambda: None
+        self, neuron: Neuron, steps: int, dt: float, give_way: Callable[[], None] = lambda: None
     ) -> Course:
         given = neuron.parameters | {
             k: v for k, v in neuron.initial.items() if not isinstance(v, str)
@@ -102,7 +102,7 @@ class Stepper:
             values = [number(given.get(name, 0)) for name in self.arguments]
             try:
                 with np.errstate(all="ignore"):
-                    namespace["_run"](steps, rows.append, spikes.append, checkpoint, dt, *values)
+                    namespace["_run"](steps, rows.append, spikes.append, give_way, dt, *values)
             except (ArithmeticError, ValueError, TypeError):
                 continue
             break
@@ -151,7 +151,7 @@ def _program(neuron: Neuron, arguments: list[str], each_step: str) -> ast.Module
     )
     subexpressions = {name: _one_line(equations[name]) for name in equations.subexpr_names}
     module: ast.Module = _Inliner(subexpressions).visit(ast.parse(source))
-    hoist_constants(module.body[0], {*neuron.states, *_RANDOM, "_checkpoint"})
+    hoist_constants(module.body[0], {*neuron.states, *_RANDOM, "_give_way"})
     return module
 
 
