@@ -121,8 +121,8 @@ def save(figure: Figure, stem: Path) -> None:
     figure.set_layout_engine("none")  # it has been laid out, and both files are to agree
     picture = BytesIO()
     with styled():
-        save_figure(figure, stem.with_suffix(".pdf"))
+        save_figure(figure, stem.with_suffix(".pdf"), is_guarded=False)
         figure.savefig(picture, format="png", dpi=DPI)
     reduced = Image.open(picture).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
-    with replacing(stem.with_suffix(".png")) as scratch:
+    with replacing(stem.with_suffix(".png"), None) as scratch:
         reduced.save(scratch, "png", dpi=(DPI, DPI))

@@ -1,13 +1,14 @@
 """The numbers behind a figure, and their files."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from evolbrian.errors import DataError
+from evolbrian.errors import DataError, SettingError
 from evolbrian.storage import PathLike, replacing
 
 
@@ -26,11 +27,12 @@ class Measurements:
         """Write the first table as NAME.csv, the others as NAME.TABLE.csv, and NAME.json."""
         first = next(iter(self.tables))
         files = {key: f"{name}.csv" if key == first else f"{name}.{key}.csv" for key in self.tables}
+        check_folder(folder, name, files.values())
+        described = {"caption": self.caption, "tables": files, "settings": self.settings}
+        write_text(Path(folder, f"{name}.json"), json.dumps(described, indent=1) + "\n")
         for key, file in files.items():
             text = self[key].to_csv(index=False, float_format="%.6g", lineterminator="\n")
             write_text(Path(folder, file), text)
-        described = {"caption": self.caption, "tables": files, "settings": self.settings}
-        write_text(Path(folder, f"{name}.json"), json.dumps(described, indent=1) + "\n")
 
     @staticmethod
     def load(folder: PathLike, name: str) -> "Measurements":
@@ -43,8 +45,25 @@ class Measurements:
             raise DataError(f"Cannot read the numbers of {name} in {folder}: {error}") from None
 
 
+def check_folder(folder: PathLike, name: str, tables: Iterable[str] = ()) -> None:
+    """Refuse to replace the user's files. An earlier NAME.json vouches for its figure's files."""
+    fixed = {f"{name}.{suffix}" for suffix in ("json", "csv", "md", "png", "pdf")}
+    try:
+        described = json.loads(Path(folder, f"{name}.json").read_text("utf-8"))
+        is_ours = described.keys() == {"caption", "tables", "settings"}
+        earlier = {*fixed, *described["tables"].values()} if is_ours else set()
+    except (OSError, ValueError, AttributeError):
+        earlier = set()
+    for file in sorted({*fixed, *tables} - earlier):
+        if (path := Path(folder, file)).exists():
+            raise SettingError(
+                f"{path} is not part of a figure that evolbrian saved: name another folder, "
+                "or delete it."
+            )
+
+
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as scratch:
+    with replacing(path, None) as scratch:
         scratch.write_text(text, "utf-8", newline="\n")
 
 

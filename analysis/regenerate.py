@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 from evolbrian.analysis import drawing
 from evolbrian.analysis.catalogue import CATALOGUE, find_figure
-from evolbrian.analysis.measurements import Measurements, markdown, write_text
+from evolbrian.analysis.measurements import Measurements, check_folder, markdown, write_text
 from evolbrian.analysis.study import Study, Unavailable
 from matplotlib.figure import Figure
 
@@ -88,6 +88,9 @@ def figures(
         (2000, 3)
     """
     named = [find_figure(name) for name in ([names] if isinstance(names, str) else names)]
+    if out is not None:
+        for name in named or CATALOGUE:
+            check_folder(user_path(out), name)
     resume = user_path(out) / "resume" if full and out is not None else None
     study = Study(full=full, **{"resume": resume} | options)
     versions = {"evolbrian": __version__} | {name: version(name) for name in ("brian2", "numpy")}

@@ -1,7 +1,8 @@
-"""The container of saved networks and results: an .npz of arrays with a JSON header."""
+"""Writing files without losing any, and the .npz container of networks and results."""
 
 import glob
 import json
+import mmap
 import os
 import shutil
 import time
@@ -9,14 +10,14 @@ import tokenize
 import uuid
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from evolbrian.errors import DataError
+from evolbrian.errors import DataError, SettingError
 
 FORMAT_VERSION = 1
 HEADER_KEY = "evolbrian"
@@ -24,6 +25,8 @@ MAX_BYTES = 16 * 2**30
 
 _BULK_BYTES = 2**20
 _ABANDONED_AFTER_SECONDS = 600
+# Documents that hold one of our figures carry its stamp too: pdfTeX's and Inkscape's.
+_SIGNS_OF_REUSE = (b"/PTEX.", b"inkscape:version")
 _DAMAGE = (
     *(OSError, EOFError, ValueError, RuntimeError, MemoryError, SyntaxError),
     *(tokenize.TokenError, zipfile.BadZipFile, zlib.error),
@@ -37,12 +40,55 @@ def user_path(path: PathLike) -> Path:
     return Path(os.path.expanduser(path))
 
 
+def stamp(kind: str) -> str:
+    """The text by which an output that is no archive is known again. It must hold it unpacked."""
+    return f"A {kind} saved by evolbrian."
+
+
+def check_output(path: PathLike | None, kind: str, inputs: Iterable[Any] = ()) -> None:
+    """Refuse to replace anything but an earlier output of this `kind` that is no input.
+
+    `inputs` are the arguments of the call; those that are not paths are passed over.
+    """
+    if path is None or not os.path.exists(target := user_path(path)):
+        return
+    if target.is_dir():
+        raise SettingError(f"{path} is a folder: name a file for the {kind}.")
+    for source in (user_path(item) for item in inputs if isinstance(item, str | os.PathLike)):
+        if os.path.exists(source) and target.samefile(source):
+            raise SettingError(
+                f"{path} is an input of this call: name another file for the {kind}."
+            )
+    if target.is_file() and target.stat().st_size and not _is_earlier_output(target, kind):
+        raise SettingError(
+            f"{path} holds something other than a {kind} that evolbrian saved: "
+            "name another file, or delete it."
+        )
+
+
+def _is_earlier_output(path: Path, kind: str) -> bool:
+    try:
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            if data[:2] != b"PK":
+                return data.find(stamp(kind).encode()) >= 0 and all(
+                    data.find(sign) < 0 for sign in _SIGNS_OF_REUSE
+                )
+        with zipfile.ZipFile(path) as archive:
+            return bool(json.loads(_member(archive, f"{HEADER_KEY}.npy").tobytes())["kind"] == kind)
+    except (*_DAMAGE, KeyError, TypeError):
+        return False
+
+
 @contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
+def replacing(path: PathLike, kind: str | None) -> Iterator[Path]:
     """Give a scratch path that replaces `path` on success, so that a failure loses nothing.
 
-    As with a plain write, a link is followed, and the file keeps its permissions.
+    Only an earlier output of the same `kind` is replaced. None is for a file that the caller
+    knows to be its own, as in the cache. As with a plain write, a link is followed, and the file
+    keeps its permissions.
     """
+    if kind is not None:
+        check_output(path, kind)
     target = Path(os.path.realpath(user_path(path)))
     stem = f".{target.name[:50]}"
     scratch = target.with_name(f"{stem}.{uuid.uuid4().hex[:8]}.partial")
@@ -72,7 +118,7 @@ def save_archive(
     except TypeError as error:
         raise DataError(f"Cannot save this {kind}'s metadata: {error}.") from None
     entries = {HEADER_KEY: np.frombuffer(text.encode(), np.uint8), **arrays}
-    with replacing(path) as scratch, scratch.open("wb") as file:
+    with replacing(path, kind) as scratch, scratch.open("wb") as file:
         with zipfile.ZipFile(file, "w", compresslevel=1) as archive:
             for name, value in entries.items():
                 array = np.asarray(value)
@@ -83,17 +129,6 @@ def save_archive(
                     np.lib.format.write_array(member, array, allow_pickle=False)
         file.flush()
         os.fsync(file.fileno())
-
-
-def holds_other_arrays(path: PathLike, kind: str) -> bool:
-    """Whether the file is an archive, such as a data set, that is not a saved `kind`."""
-    try:
-        with zipfile.ZipFile(user_path(path)) as archive:
-            if f"{HEADER_KEY}.npy" not in archive.namelist():
-                return True
-            return bool(json.loads(_member(archive, f"{HEADER_KEY}.npy").tobytes())["kind"] != kind)
-    except (*_DAMAGE, KeyError, TypeError):
-        return False
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> np.ndarray:

@@ -28,7 +28,7 @@ class _CompiledTemplates(jinja2.BytecodeCache):
             bucket.code = marshal.loads(zlib.decompress(self._path(bucket).read_bytes()))
 
     def dump_bytecode(self, bucket: Bucket) -> None:
-        with suppress(DataError), replacing(self._path(bucket)) as scratch:
+        with suppress(DataError), replacing(self._path(bucket), None) as scratch:
             scratch.write_bytes(zlib.compress(marshal.dumps(bucket.code), 1))
 
 

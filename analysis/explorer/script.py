@@ -7,14 +7,13 @@ from typing import Any
 from brian2 import Quantity
 
 from evolbrian.dynamics.units import Axis
-from evolbrian.errors import DataError
 from evolbrian.model.quantities import unit_name
-from evolbrian.storage import replacing
+from evolbrian.storage import replacing, stamp
 
 from .view import View
 
-_HEADING = '"""A view saved by the evolbrian explorer.'
-_SCRIPT = '''{heading}
+KIND = "view"
+_SCRIPT = '''"""{heading}
 
 Run it to draw the figure again, or with --show to carry on exploring.
 """
@@ -57,15 +56,9 @@ def write_script(view: View, path: Path) -> None:
         },
         "caption": view.caption,
     }
-    source = _SCRIPT.format(heading=_HEADING, model=_keywords(model), choices=_keywords(choices))
-    with replacing(path) as scratch:
+    source = _SCRIPT.format(heading=stamp(KIND), model=_keywords(model), choices=_keywords(choices))
+    with replacing(path, KIND) as scratch:
         scratch.write_text(source, encoding="utf-8")
-
-
-def check_replaceable(path: Path) -> None:
-    """The script's name follows from the figure's, so it may be that of the user's own code."""
-    if path.is_file() and not path.read_bytes().startswith(_HEADING.encode()):
-        raise DataError(f"{path} exists and is not a saved view: choose another name.")
 
 
 def unused_name() -> Path:

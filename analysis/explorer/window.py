@@ -13,14 +13,14 @@ from evolbrian.dynamics.style import save_figure
 from evolbrian.errors import EvolbrianError, check_choice
 from evolbrian.model import Neuron
 from evolbrian.neurons.forms import as_neuron
-from evolbrian.storage import PathLike, user_path
+from evolbrian.storage import PathLike, check_output, user_path
 
 from .background import Background
 from .board import PLOTS, Board
 from .layers import Layers
 from .presets import PRESETS, view_of
 from .results import Calculator, Outcome, Overview
-from .script import check_replaceable, unused_name, write_script
+from .script import KIND, unused_name, write_script
 from .view import DIAGRAMS, View
 
 _REST_SECONDS = 0.15  # slow work starts when nothing has moved for this long
@@ -120,7 +120,7 @@ class Explorer:
     def save(self, path: PathLike) -> tuple[Path, Path]:
         """Write the figure, and beside it a script of the same name that reproduces the view."""
         script = user_path(path).with_suffix(".py")
-        check_replaceable(script)
+        check_output(script, KIND)
         self.save_figure(path)
         write_script(self.view, script)
         return Path(path), script

@@ -53,7 +53,9 @@ def bifurcate(
     from evolbrian.dynamics.two_parameters import bifurcation_curves
     from evolbrian.dynamics.units import given_axis
     from evolbrian.neurons.forms import as_neuron
+    from evolbrian.storage import check_output
 
+    check_output(out, "figure")
     neuron = as_neuron(model)
     ends = [value_of(neuron, parameter, end) for end in span]
     options: dict[str, Any] = {

@@ -58,7 +58,9 @@ def classify(
     from brian2 import Hz, ms
 
     from evolbrian import classification
+    from evolbrian.storage import check_output
 
+    check_output(plot, "figure")
     for name, unit in {"rate": Hz, "duration": ms, "dt": ms}.items():
         if options[name] is not None:
             options[name] *= unit

@@ -7,6 +7,7 @@ import click
 
 from evolbrian.cli.importing import import_options, open_network, plot_option, save_plot
 from evolbrian.cli.output import json_option, print_json
+from evolbrian.errors import SettingError
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -41,8 +42,10 @@ def convert(
     from evolbrian.classification.preparation import choose_method, open_pair
     from evolbrian.classification.report import MAX_TRIALS
     from evolbrian.conversion import normalise, to_nir
+    from evolbrian.storage import check_output
 
     target = _checked_target([model, data, options["calibration"]], target, out, neuron)
+    check_output(plot, "figure")
     if plot is not None and data is None:
         raise click.UsageError("--plot needs --data.")
     network, items = open_network(model, options), None
@@ -75,14 +78,19 @@ def convert(
 def _checked_target(
     inputs: list[str | None], target: Path | None, out: Path | None, neuron: str | None
 ) -> Path | None:
+    from evolbrian.conversion.nir.write import KIND
+    from evolbrian.storage import check_output
+
     if target and out:
         raise click.UsageError("Give TARGET or --out, not both.")
     path = target or out
     suffix = path and path.suffix.lower()
     if path and suffix not in (".npz", ".nir"):
         raise click.UsageError(f"{path} must end in .npz or .nir.")
-    if path and path.resolve() in (Path(name).resolve() for name in inputs if name):
-        raise click.UsageError(f"Saving as {path} would overwrite the model or its data.")
+    try:
+        check_output(path, KIND if suffix == ".nir" else "network", inputs)
+    except SettingError as error:
+        raise click.UsageError(str(error)) from None
     if neuron and suffix != ".nir":
         raise click.UsageError("--neuron goes with a .nir target. `classify` takes any neuron.")
     return path

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from evolbrian.errors import SettingError
-from evolbrian.storage import PathLike, replacing
+from evolbrian.storage import PathLike, replacing, stamp
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -58,14 +58,21 @@ def add_legend(ax: "Axes", **options: Any) -> None:
         ax.legend(unique.values(), unique.keys(), **{"frameon": False, "fontsize": 9, **options})
 
 
-def save_figure(figure: "Figure", path: PathLike) -> None:
-    """Write a figure in the format that the file name ends with."""
+def save_figure(figure: "Figure", path: PathLike, *, is_guarded: bool = True) -> None:
+    """Write a figure in the format that the file name ends with.
+
+    Without `is_guarded`, the caller has made sure that an existing file is its own.
+    """
     kind = Path(path).suffix.lower().lstrip(".")
     if kind not in _FORMATS:
         raise SettingError(f"The name of a figure must end with .{', .'.join(_FORMATS)}: {path}")
-    undated = {"CreationDate": None} if kind == "pdf" else None  # so that a rerun's file is equal
-    with replacing(path) as scratch:
-        figure.savefig(scratch, format=kind, dpi=150, metadata=undated)
+    if kind in ("jpg", "tiff"):
+        marks: Any = {"pil_kwargs": {"comment": stamp("figure"), "description": stamp("figure")}}
+    else:
+        undated = {"CreationDate": None} if kind == "pdf" else {}  # a rerun's file is then equal
+        marks = {"metadata": {"Creator": stamp("figure"), **undated}}
+    with replacing(path, "figure" if is_guarded else None) as scratch:
+        figure.savefig(scratch, format=kind, dpi=150, **marks)
 
 
 def say_empty(ax: "Axes", text: str) -> None:

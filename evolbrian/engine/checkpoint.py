@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import json
 import os
-import shutil
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -13,12 +13,13 @@ import numpy as np
 
 from evolbrian import __version__
 from evolbrian.engine.job import Job
-from evolbrian.engine.outputs import check_output, sole_writer
+from evolbrian.engine.outputs import sole_writer
 from evolbrian.errors import DataError, SettingError
 from evolbrian.model import Neuron
-from evolbrian.storage import PathLike, read_arrays, replacing, user_path
+from evolbrian.storage import PathLike, check_output, read_arrays, replacing, user_path
 
 _INPUTS = "inputs_digest"
+_OWN_FILES = re.compile(r"settings\.json|lock|\d+-\d+\.npz|\..+\.partial")
 
 
 class Checkpoint:
@@ -28,6 +29,12 @@ class Checkpoint:
         self._settings_file = self.folder / "settings.json"
         #: What an earlier, unfinished run was started with.
         self.earlier: dict[str, Any] = {}
+        if self.folder.is_dir():
+            for path in self.folder.glob("[!.]*"):
+                if not _OWN_FILES.fullmatch(path.name):
+                    raise SettingError(
+                        f"{self.folder} holds {path.name}: name another output file."
+                    )
         if any(self.folder.glob("*.npz")):
             try:
                 self.earlier = json.loads(self._settings_file.read_text())
@@ -50,7 +57,7 @@ class Checkpoint:
                 raise self._refusal(f"other settings ({name})")
         with sole_writer(self.folder, self.folder / "lock"):
             try:
-                with replacing(self._settings_file) as scratch:
+                with replacing(self._settings_file, None) as scratch:
                     scratch.write_text(json.dumps(settings))
                 yield
             finally:
@@ -77,12 +84,15 @@ class Checkpoint:
             if not isinstance(value, Mapping)
         }
         path = self.folder / f"{part.start}-{part.stop}.npz"
-        with replacing(path) as scratch, scratch.open("wb") as file:
+        with replacing(path, None) as scratch, scratch.open("wb") as file:
             np.savez(file, allow_pickle=False, **arrays, **{_INPUTS: inputs})
 
     def discard(self) -> None:
         with suppress(OSError):
-            shutil.rmtree(self.folder)
+            for path in self.folder.iterdir():
+                if _OWN_FILES.fullmatch(path.name):
+                    path.unlink()
+            self.folder.rmdir()
 
     def _refusal(self, reason: str) -> SettingError:
         return SettingError(

@@ -1,4 +1,4 @@
-"""Checks on the output file of a long run or training, made before the work starts."""
+"""The lock on the output file of a long run or training."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,7 +7,6 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from evolbrian.errors import DataError, SettingError
-from evolbrian.storage import PathLike, holds_other_arrays, user_path
 
 
 @contextmanager
@@ -26,11 +25,3 @@ def sole_writer(path: Path, lock_file: Path) -> Iterator[None]:
     finally:
         lock_file.unlink(missing_ok=True)
         lock.release()
-
-
-def check_output(path: PathLike, kind: str) -> None:
-    """Refuse a place where saving a `kind` would fail, or replace other work."""
-    if user_path(path).is_dir():
-        raise SettingError(f"{path} is a folder: name a file for the {kind}.")
-    if holds_other_arrays(path, kind):
-        raise SettingError(f"{path} holds something other than a {kind}: name another file.")

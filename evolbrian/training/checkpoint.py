@@ -2,32 +2,32 @@
 
 import secrets
 import time
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import jax
 
-from evolbrian.engine.outputs import check_output, sole_writer
+from evolbrian.engine.outputs import sole_writer
 from evolbrian.errors import SettingError
 from evolbrian.networks import Network
-from evolbrian.storage import PathLike, load_archive, save_archive, user_path
+from evolbrian.storage import PathLike, check_output, load_archive, save_archive, user_path
 
 _KIND = "training checkpoint"
 _LARGEST_TIME_SHARE = 0.05
 
 
 class Checkpoint:
-    """With no output file, it keeps nothing."""
+    """With no output file, it keeps nothing. `inputs` are the arguments that may name files."""
 
-    def __init__(self, out: PathLike | None = None) -> None:
+    def __init__(self, out: PathLike | None = None, inputs: Iterable[Any] = ()) -> None:
         self.out = None if out is None else user_path(out)
         self.path = Path(f"{self.out}.checkpoint")
         self._header: dict[str, Any] = {}
         self._arrays: dict[str, Any] = {}
         self._due = 0.0
-        if out is not None:
-            check_output(out, "network")
+        check_output(out, "network", inputs)
         if self.out and self.path.exists():
             self._header, self._arrays = load_archive(self.path, _KIND)
 

@@ -96,7 +96,7 @@ def train(
     Example:
         >>> network = train("784-100-10", "mnist", LIF(), learn="tau", epochs=2)  # doctest: +SKIP
     """
-    checkpoint, precision = Checkpoint(out), float_type(dtype)
+    checkpoint, precision = Checkpoint(out, [network]), float_type(dtype)
     schedule = Schedule(
         epochs, batch_size, learning_rate, checkpoint.seed(seed), validation, patience, clip,
         weight_decay,

@@ -145,7 +145,7 @@ def test_the_saved_script_draws_the_same_figure(tmp_path, monkeypatch):
     assert again.view.neuron.name == name and not Path("ran").exists()
     assert again.view.values == pytest.approx(explorer.view.values, rel=1e-14, abs=0)
     assert np.mean(imread("explorer-2.png") != imread("explorer-2.redrawn.png")) < 1e-4
-    with pytest.raises(eb.EvolbrianError, match="not a saved view"):
+    with pytest.raises(eb.EvolbrianError, match="something other than a view"):
         explorer.save("explorer-1.pdf")
     assert Path("explorer-1.py").read_text() == "# mine"
 

@@ -15,7 +15,9 @@ from evolbrian.networks import INPUT, AveragePool, Connection, Conv, Dense, Netw
 from evolbrian.networks.windows import Shape
 from evolbrian.neurons import IF, LIF, find_neuron
 from evolbrian.neurons.integrators import RESETS
-from evolbrian.storage import PathLike, replacing
+from evolbrian.storage import PathLike, replacing, stamp
+
+KIND = "NIR graph"
 
 
 def to_nir(
@@ -55,9 +57,9 @@ def to_nir(
             raise ModelError(f"NIR cannot hold layer {layer.name!r}: {error}") from None
     nodes["output"] = nir.Output(np.array(network.shapes[network.output.name]))
     # nir's own check of shapes fails on kernels that are not square.
-    graph = nir.NIRGraph(nodes, edges, metadata={"dt": dt}, type_check=False)
+    graph = nir.NIRGraph(nodes, edges, metadata={"dt": dt, "source": stamp(KIND)}, type_check=False)
     if path is not None:
-        with replacing(path) as scratch:
+        with replacing(path, KIND) as scratch:
             nir.write(scratch, graph)
     return graph
 
