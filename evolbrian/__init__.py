@@ -13,7 +13,7 @@ _EXPORTS = {
         *("IF", "LIF", "Evol", "AdapEvol"),
         *("EigenLIF", "BifurcationCluster", "BifurcationNeuron", "spike_response"),
     ],
-    "model.driving": ["extend"],
+    "model.ports": ["extend"],
     "networks": ["Network", "Layer", "Dense", "Conv", "AveragePool", "MaxPool"],
     "conversion": ["load_network", "normalise", "to_nir"],
     "datasets": ["Dataset", "EventDataset", "load_dataset"],

@@ -4,7 +4,6 @@ They take a model and `parameters` as `continuation` does, measure after `transi
 the first half of `duration`), and pass further options such as `dt` or `seed` to `simulate`.
 """
 
-import copy
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,12 +18,11 @@ from evolbrian.dynamics.spiking_results import Curves, Envelope, RegimeMap, Scat
 from evolbrian.dynamics.units import Axis, axis_of, check_known
 from evolbrian.errors import ModelError, SettingError, check_choice, unknown_name
 from evolbrian.model import Neuron
-from evolbrian.model.driving import base_name, driven, extend
+from evolbrian.model.ports import Port, connect, extend
 from evolbrian.model.quantities import as_quantity, positive_setting
 from evolbrian.neurons.forms import Model, Values, as_neuron, counting_spikes
 from evolbrian.results.files import labelled
 from evolbrian.simulation import simulate
-from evolbrian.simulation.stimuli import as_stimuli
 
 _ORIGIN = "approach_origin"
 _OWN_OPTIONS = ("duration", "transient", "hysteresis", "threshold", "parameters")
@@ -206,18 +204,14 @@ def _from_both_ends(
         raise SettingError(f"{name} is a state variable, so it needs hysteresis=False.")
     if name not in neuron.identifiers:
         raise SettingError(f"Sweeping {name} would change nothing: the model does not use it.")
-    base, part = base_name(name), "approach_time"
+    part = "approach_time"
     # It slows as it arrives, because an attractor near its end is easily knocked away.
-    approach = f"({_ORIGIN} - {base})*clip(1.2 - 1.5*t/{part}, 0, 1)**2"
+    approach = Port(name, f"({_ORIGIN} - {name})*clip(1.2 - 1.5*t/{part}, 0, 1)**2")
     model = extend(neuron, "", {_ORIGIN: values[0], part: transient * second})
-    sweep = {_ORIGIN: [values.min(), values.max()], base: values}
-    stimuli = [copy.copy(stimulus) for stimulus in as_stimuli(options.get("stimulus"))]
-    for stimulus in stimuli:
-        if stimulus.target == name:
-            stimulus.target = base
-    options = {**options, "stimulus": stimuli, "sweep": sweep}
-    result = simulate(driven(model, name, approach), stop * second, **options)
-    return result.rename({_ORIGIN: "direction", base: name}).assign_coords(direction=["up", "down"])
+    model = connect(model, [approach], total="{}_approaching", latched=True).neuron
+    sweep = {_ORIGIN: [values.min(), values.max()], name: values}
+    result = simulate(model, stop * second, **{**options, "sweep": sweep})
+    return result.rename({_ORIGIN: "direction"}).assign_coords(direction=["up", "down"])
 
 
 def _packed(values: np.ndarray) -> np.ndarray:

@@ -37,7 +37,7 @@ def model_structure(neuron: Neuron) -> dict[str, Any]:
             name: value if isinstance(value, str) else (value.ndim > 0, unit_name(value.dim))
             for name, value in arguments[table].items()
         }
-    for unused in ("name", "dt", "max_dt", "input_scale"):
+    for unused in ("name", "dt", "max_dt", "input_scale", "constraints", "written_units"):
         del arguments[unused]
     return arguments
 

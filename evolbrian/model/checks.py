@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from brian2 import DEFAULT_CONSTANTS, DEFAULT_FUNCTIONS, Equations, get_dimensions, second
@@ -20,13 +20,13 @@ from brian2.equations.equations import (
 from brian2.equations.unitcheck import check_dimensions, check_units_statements
 from brian2.parsing.expressions import is_boolean_expression, parse_expression_dimensions
 from brian2.units.fundamentalunits import DimensionMismatchError
+from brian2.utils.stringtools import get_identifiers
 
 from evolbrian.errors import ModelError, unknown_name
+from evolbrian.model.definition import Definition
 from evolbrian.model.quantities import unit_name
 from evolbrian.model.syntax import names_in, parse_expression, parse_statements, plain_text
-
-if TYPE_CHECKING:
-    from evolbrian.model.neuron import Neuron
+from evolbrian.model.values import COMPARISONS
 
 _FLAGS = {
     DIFFERENTIAL_EQUATION: ["unless refractory"],
@@ -103,7 +103,7 @@ def check_name(name: str) -> None:
         raise ModelError(f"{name!r} is a keyword of the generated C++: rename the variable.")
 
 
-def check_model(neuron: "Neuron") -> None:
+def check_model(neuron: Definition) -> None:
     scope = model_scope(neuron)
     for name in (*neuron.equations, *neuron.parameters):
         check_name(name)
@@ -129,6 +129,8 @@ def check_model(neuron: "Neuron") -> None:
     for name, value in (*neuron.initial.items(), *limits):
         if isinstance(value, str):
             _check_value(f"the start or bound of {name}", value, scope[name].dim, scope)
+    for constraint in neuron.constraints:
+        _check_constraint(constraint, scope)
     for mean, variable in neuron.cluster_means.items():
         with blaming("cluster_means"):
             if mean not in neuron.parameters:
@@ -138,13 +140,23 @@ def check_model(neuron: "Neuron") -> None:
             check_dimensions(variable, scope[mean].dim, scope)
 
 
+def _check_constraint(constraint: str, scope: Mapping[str, Any]) -> None:
+    with blaming(f"the constraint {constraint!r}"):
+        tree = parse_expression(constraint)
+        _check_names(tree, scope)
+        if not isinstance(tree, ast.Compare) or type(tree.ops[0]) not in COMPARISONS:
+            raise ValueError("it must be one comparison, such as 'tau > 0'.")
+        is_of_zero = ast.unparse(tree.comparators[0]) == "0"  # zero is zero in any unit
+        parse_expression_dimensions(ast.unparse(tree.left if is_of_zero else tree), scope)
+
+
 def _check_value(place: str, code: str, dimensions: Any, scope: Mapping[str, Any]) -> None:
     with blaming(place):
         _check_names(parse_expression(code), scope)
         check_dimensions(" ".join(code.split()), dimensions, scope)
 
 
-def _check_reset(neuron: "Neuron", scope: Mapping[str, Any]) -> None:
+def _check_reset(neuron: Definition, scope: Mapping[str, Any]) -> None:
     assert neuron.reset is not None
     with blaming(f"the reset {neuron.reset!r}"):
         statements = parse_statements(neuron.reset)
@@ -164,10 +176,10 @@ def _check_names(tree: ast.expr, scope: Mapping[str, Any]) -> None:
         raise ValueError(f"{unknown_name('name', name, scope)} Define it, or give it a value.")
 
 
-def model_scope(neuron: "Neuron") -> dict[str, Any]:
+def model_scope(neuron: Definition) -> dict[str, Any]:
     """Every name that the model's code may use, as the Brian2 variables that unit checks need."""
     scope: dict[str, Any] = {**DEFAULT_FUNCTIONS, **DEFAULT_CONSTANTS}
-    used = neuron.identifiers
+    used = neuron.identifiers | get_identifiers(" ".join(neuron.constraints))
     for name, unit in DEFAULT_UNITS.items():
         if name in used:
             scope[name] = Constant(name, float(unit), dimensions=unit.dim)

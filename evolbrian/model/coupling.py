@@ -1,14 +1,12 @@
 """Clusters: consecutive neurons, each of which reads the mean of a variable over the others."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from brian2 import NeuronGroup, Synapses
 
+from evolbrian.model.definition import Definition
 from evolbrian.model.quantities import unit_name
-
-if TYPE_CHECKING:
-    from evolbrian.model.neuron import Neuron
 
 
 def cluster_numbers(cluster_size: int, neurons: int, copies: int = 1) -> np.ndarray:
@@ -33,7 +31,7 @@ def mean_of_others(values: Any, cluster_size: int) -> Any:
     return xp.concatenate(means, axis=1)
 
 
-def couple(neuron: "Neuron", cells: NeuronGroup, copies: int = 1) -> None:
+def couple(neuron: Definition, cells: NeuronGroup, copies: int = 1) -> None:
     """Give the group stock Brian2 objects that keep its cluster means up to date."""
     if not neuron.cluster_means:
         return

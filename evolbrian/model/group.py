@@ -1,23 +1,21 @@
 """A model as a Brian2 `NeuronGroup`."""
 
 from collections.abc import Collection, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from brian2 import BrianObject, Equations, NeuronGroup, Quantity, get_device, second
 from brian2.devices.device import all_devices
 from brian2.equations.equations import PARAMETER, SingleEquation
 
 from evolbrian.errors import ModelError, SettingError, check_integer, unknown_name
-
-if TYPE_CHECKING:
-    from evolbrian.model.neuron import Neuron
+from evolbrian.model.definition import Definition
 
 
 def on_gpu() -> bool:
     return bool(get_device() is all_devices.get("cuda_standalone"))
 
 
-def shareable(neuron: "Neuron", wanted: Iterable[str] | bool) -> set[str]:
+def shareable(neuron: Definition, wanted: Iterable[str] | bool) -> set[str]:
     """The parameters that a group run by Brian2's own templates stores only once."""
     if on_gpu():  # brian2cuda's reset template can declare a shared variable twice
         return set()
@@ -25,7 +23,7 @@ def shareable(neuron: "Neuron", wanted: Iterable[str] | bool) -> set[str]:
 
 
 def declare_group(
-    neuron: "Neuron", n: int, *, shared: Collection[str], **options: Any
+    neuron: Definition, n: int, *, shared: Collection[str], **options: Any
 ) -> NeuronGroup:
     """The group's structure, with no value assigned yet."""
     for name in set(shared) - neuron.parameters.keys():
@@ -72,7 +70,7 @@ def declare_group(
     return group
 
 
-def assign_values(neuron: "Neuron", group: NeuronGroup) -> None:
+def assign_values(neuron: Definition, group: NeuronGroup) -> None:
     """Set parameters and initial values: numbers first, since expressions may read them."""
     values = {**neuron.parameters, **neuron.initial}
     for name, start in neuron.initial.items():  # an expression would take a compilation
@@ -86,7 +84,7 @@ def assign_values(neuron: "Neuron", group: NeuronGroup) -> None:
         getattr(group, name).set_item(slice(None), value, namespace={})
 
 
-def check_time_step(neuron: "Neuron", dt: float) -> None:
+def check_time_step(neuron: Definition, dt: float) -> None:
     if neuron.max_dt is not None and dt > float(neuron.max_dt) * (1 + 1e-9):
         raise SettingError(
             f"{neuron.name} needs a time step of at most {neuron.max_dt}, not {dt * second}."
@@ -96,7 +94,7 @@ def check_time_step(neuron: "Neuron", dt: float) -> None:
 class _TimeStepGuard(BrianObject):
     """Checks the time step at each run, because a clock can change after the group is made."""
 
-    def __init__(self, neuron: "Neuron", group: NeuronGroup) -> None:
+    def __init__(self, neuron: Definition, group: NeuronGroup) -> None:
         super().__init__(clock=group.clock, name=f"{group.name}_time_step_guard")
         self.neuron = neuron
 

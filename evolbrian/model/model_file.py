@@ -8,8 +8,9 @@ from evolbrian.storage import PathLike, user_path
 
 MAX_BYTES = 2**20
 _TEXTS = ("equations", "threshold", "reset", "method", "input", "name")
-_TABLES = ("parameters", "initial", "bounds", "cluster_means")
-_KEYS = (*_TEXTS, *_TABLES, "refractory", "dt", "max_dt", "input_scale", "cluster_size")
+_TABLES = ("parameters", "initial", "bounds", "cluster_means", "written_units")
+_VALUES = ("refractory", "constraints", "dt", "max_dt", "input_scale", "cluster_size")
+_KEYS = (*_TEXTS, *_TABLES, *_VALUES)
 
 
 def read_model_file(path: PathLike) -> dict[str, Any]:
@@ -39,7 +40,7 @@ def read_model_file(path: PathLike) -> dict[str, Any]:
     for table in _TABLES:
         for key, value in content.get(table, {}).items():
             is_code = key == "equations" or any(sign in str(value) for sign in "<>=")
-            if key in ("equations", "threshold", "reset") and is_code:
+            if key in ("equations", "threshold", "reset", "constraints") and is_code:
                 raise ModelError(f"{path}: move {key} above the [{table}] heading.")
     if "equations" not in content:
         raise ModelError(f"{path} has no 'equations' key.")

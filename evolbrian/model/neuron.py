@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 from brian2 import Equations, NeuronGroup, Quantity, StateUpdateMethod, second
-from brian2.utils.stringtools import get_identifiers
 
 from evolbrian.errors import ModelError, check_integer, unknown_name
 from evolbrian.model.checks import check_model, equations_text, parse_equations
 from evolbrian.model.coupling import couple
+from evolbrian.model.definition import Definition
 from evolbrian.model.group import assign_values, declare_group, shareable
 from evolbrian.model.model_file import read_model_file
 from evolbrian.model.quantities import (
@@ -24,10 +24,13 @@ from evolbrian.model.quantities import (
 )
 from evolbrian.model.syntax import parse_statements, plain_text
 from evolbrian.model.uniform import read_uniform_parameters_once
+from evolbrian.model.values import check_constraints
 from evolbrian.storage import PathLike
 
+_TABLES = ("parameters", "initial", "bounds", "written_units")
 
-class Neuron:
+
+class Neuron(Definition):
     """Brian2 equations, threshold and reset, with their parameters. Checked when defined.
 
     Args:
@@ -38,6 +41,9 @@ class Neuron:
         initial: Initial values of state variables, or expressions for them. The rest start at 0.
         bounds: `(low, high)` expressions by state variable, applied at the end of each step.
             Either may be None.
+        constraints: Comparisons such as "tau > 0" that parameters and initial values must meet,
+            whenever they are set or swept.
+        written_units: The units to show parameters in; by default those of values given as text.
         method: Brian2's integration method; by default Brian2 chooses.
         dt: The time step that `simulate` and `classify` use by default.
         max_dt: The longest time step at which the model is valid.
@@ -63,6 +69,8 @@ class Neuron:
         *,
         initial: Mapping[str, Any] | None = None,
         bounds: Mapping[str, Any] | None = None,
+        constraints: str | Iterable[str] = (),
+        written_units: Mapping[str, str] | None = None,
         method: str | None = None,
         dt: Any = None,
         max_dt: Any = None,
@@ -90,7 +98,6 @@ class Neuron:
         was_reset = {target for target, _ in parse_statements(self.reset or "")}
         given = dict(parameters or {})
         changing = self.equations.diff_eq_names | (self.equations.parameter_names & was_reset)
-        #: Variables that change during a run, in the order of the equations.
         self.states = tuple(key for key in self.equations if key in changing)
         starts = {key: given.pop(key) for key in self.states if key in given}
         self.initial = self._initial_values(starts, initial or {})
@@ -99,16 +106,12 @@ class Neuron:
         for key in given.keys() & self.equations.subexpr_names:
             raise ModelError(f"{key} is defined by the equations, so it cannot be given a value.")
         declared = {key: 0 for key in sorted(self.equations.parameter_names - changing)}
-        self.parameters: dict[str, Quantity] = {
+        self.parameters = {
             key: as_quantity(key, value, self.equations.dimensions.get(key))
             for key, value in (declared | given).items()
         }
-        #: The unit in which each parameter was written, for those given as text.
-        self.written_units = {
-            key: unit
-            for key, value in given.items()
-            if isinstance(value, str) and (unit := written_unit(value))
-        }
+        self.written_units = self._written_units(given, written_units or {})
+        self.constraints = _constraints(constraints)
         known = [*self.states, *self.parameters]
         if input is not None and input not in known:
             raise ModelError(unknown_name("input variable", input, known))
@@ -119,7 +122,7 @@ class Neuron:
         self.cluster_size = check_integer("cluster_size", cluster_size)
         self.cluster_means = dict(cluster_means or {})
         check_model(self)
-        self.check_values()
+        check_constraints(self)
 
     def _check_state(self, name: str) -> None:
         if name not in self.states:
@@ -146,31 +149,12 @@ class Neuron:
         low, high = (None if limit in (None, "") else _expression(name, limit) for limit in pair)
         return low, high
 
-    def check_values(self) -> None:
-        """Refuse parameter values outside the model's domain. Model families override this."""
-
-    @property
-    def identifiers(self) -> set[str]:
-        """Every name that the model's code mentions."""
-        pieces = [equation.expr.code for equation in self.equations.values() if equation.expr]
-        pieces += [self.threshold, self.reset, self.refractory, *self.initial.values()]
-        pieces += [limit for pair in self.bounds.values() for limit in pair]
-        return {
-            name for piece in pieces if isinstance(piece, str) for name in get_identifiers(piece)
-        }
-
-    @property
-    def single_valued(self) -> set[str]:
-        """The parameters that have one value for all neurons."""
-        return {name for name, value in self.parameters.items() if not value.ndim}
-
-    def dimensions(self, name: str) -> Any:
-        """The physical dimensions of a variable, subexpression or parameter."""
-        if name in self.parameters:
-            return self.parameters[name].dim
-        if name not in self.equations:
-            raise ModelError(unknown_name("variable", name, [*self.equations, *self.parameters]))
-        return self.equations[name].dim
+    def _written_units(self, given: Mapping[str, Any], stated: Mapping[str, str]) -> dict[str, str]:
+        for name, unit in stated.items():
+            as_quantity(f"The written unit of {name}", unit, self.dimensions(name))
+        texts = {name: value for name, value in given.items() if isinstance(value, str)}
+        units = {name: written_unit(text) for name, text in {**texts, **stated}.items()}
+        return {name: unit for name, unit in units.items() if unit}
 
     def with_parameters(self, /, **values: Any) -> Self:
         """A copy with other values for parameters, or other initial values for state variables."""
@@ -180,8 +164,31 @@ class Neuron:
                 raise ModelError(unknown_name(f"parameter of {self.name}", name, self.parameters))
             table: Any = changed.parameters if name in self.parameters else changed.initial
             table[name] = as_quantity(name, value, self.dimensions(name))
-        changed.check_values()
+        check_constraints(changed)
         return changed
+
+    def derive(self, **changes: Any) -> "Neuron":
+        """A model with some arguments changed, and all else kept.
+
+        `parameters`, `initial`, `bounds` and `written_units` are changed name by name, and None
+        removes a name.
+
+        Example:
+            >>> from evolbrian import LIF
+            >>> LIF().derive(refractory="t_ref", parameters={"t_ref": "2*ms"}).refractory
+            't_ref'
+        """
+        arguments = self.arguments()
+        for key in changes.keys() - arguments.keys():
+            raise ModelError(unknown_name("argument of a model", key, arguments))
+        for table in _TABLES:
+            merged = {**arguments[table], **(changes.pop(table, None) or {})}
+            arguments[table] = {name: value for name, value in merged.items() if value is not None}
+        values, units = arguments["parameters"], arguments["written_units"]
+        for name in self.parameters.keys() & units.keys():
+            if name not in values or as_quantity(name, values[name]).dim != self.dimensions(name):
+                del units[name]
+        return Neuron(**arguments | changes)
 
     def group(self, n: int, *, shared: Iterable[str] | bool = (), **options: Any) -> NeuronGroup:
         """A plain `NeuronGroup` of `n` such neurons, with each parameter as a variable.
@@ -200,6 +207,7 @@ class Neuron:
         """The arguments that rebuild this model: `Neuron(**neuron.arguments())`."""
         names = ["threshold", "reset", "refractory", "parameters", "initial", "bounds", "method"]
         names += ["dt", "max_dt", "input", "input_scale", "cluster_size", "cluster_means", "name"]
+        names += ["constraints", "written_units"]
         arguments = {name: copy.copy(getattr(self, name)) for name in names}
         return {"equations": equations_text(self.equations), **arguments}
 
@@ -244,6 +252,7 @@ class Neuron:
             f"means over the others in clusters of {self.cluster_size}": _listing(
                 self.cluster_means
             ),
+            "constraints": "\n".join(self.constraints),
             "initial": _listing(self.initial),
             "parameters": _listing(self.parameters),
         }
@@ -259,6 +268,12 @@ def _code(name: str, text: Any) -> str | None:
         raise ModelError(f"{name} must be a string of Brian2 code, not {text!r}.")
     lines = map(str.strip, plain_text(text or "").splitlines())
     return "\n".join(filter(None, lines)) or None
+
+
+def _constraints(given: str | Iterable[str]) -> tuple[str, ...]:
+    texts = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
+    lines = (line for text in texts for line in (_code("constraints", text) or "").splitlines())
+    return tuple(dict.fromkeys(lines))
 
 
 def _expression(name: str, value: Any) -> str:

@@ -2,10 +2,8 @@
 
 from typing import Any
 
-import numpy as np
 from brian2 import ms
 
-from evolbrian.errors import ModelError
 from evolbrian.neurons.linear import LinearNeuron
 
 # Synapses add W to I_syn and U to gate_syn. At dt = 1 ms each holds this step's input alone.
@@ -45,15 +43,10 @@ class BifurcationNeuron(LinearNeuron):
             reset="u_spike = u\n" * latched + "u = u_reset",
             initial={"u": "u_reset"},
             bounds={"u": ("u_min", None)},
+            constraints=["gamma >= 0", "lam_max >= 0"],
             method="euler",
             dt=1 * ms,
             max_dt=1 * ms,
             cluster_size=cluster_size,
             cluster_means={"u_others": self.promoting},
         )
-
-    def check_values(self) -> None:
-        super().check_values()
-        for name in ("gamma", "lam_max"):
-            if np.any(self.value(name) < 0):
-                raise ModelError(f"{name} must not be negative in {self.name}.")

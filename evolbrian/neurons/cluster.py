@@ -55,17 +55,10 @@ class BifurcationCluster(LinearNeuron):
             "\n".join(lines),
             defaults | {f"g_{k}": 0.0 for k in members},
             parameters,
+            constraints=["gamma > 0", *(f"{n} >= 0" for n in self.couplings if n in defaults)],
             method="rk2",
             **(firing if spiking else {}),
         )
-
-    def check_values(self) -> None:
-        super().check_values()
-        if np.any(self.value("gamma") <= 0):
-            raise ModelError(f"gamma must be positive in {self.name}, where it is the decay rate.")
-        for name in self.parameters.keys() & self.couplings:
-            if np.any(self.value(name) < 0):
-                raise ModelError(f"{name} must not be negative in {self.name}.")
 
     def criterion(self) -> np.ndarray:
         """`sum(lambda/(gamma + lambda))`. Above 1 one eigenvalue is positive; no other ever is."""

@@ -60,9 +60,7 @@ def counting_spikes(neuron: Neuron, threshold: str | None = None) -> Neuron:
     if threshold is None and (neuron.reset or neuron.refractory or not _is_crossed(neuron)):
         return neuron
     condition = threshold or neuron.threshold
-    counting = Neuron(**{**neuron.arguments(), "threshold": condition, "refractory": condition})
-    counting.written_units = neuron.written_units
-    return counting
+    return neuron.derive(threshold=condition, refractory=condition)
 
 
 def _is_crossed(neuron: Neuron) -> bool:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-import numpy as np
 from brian2 import Hz, ms
 
 from evolbrian.errors import ModelError, check_choice
@@ -44,33 +43,27 @@ class Integrator(Neuron):
             raise ModelError("The refractory period of the built-in models is called t_ref.")
         # One division by ms for the whole drive makes a 1 ms Euler step add it without rounding.
         potential = f"dv/dt = ({drive})/ms : 1" + (" (unless refractory)" if refractory else "")
+        parameters = {"I": 0, "v_thr": 1, "v_reset": 0, **defaults}
+        parameters |= {"t_ref": 0 * ms} if refractory else {}
+        starts = {"v": "v_reset", **(initial or {})}
         super().__init__(
             potential + equations + _INPUT,
             threshold="v >= v_thr",
             reset=f"{RESETS[reset]}\n{on_spike}",
             refractory="t_ref" if refractory else None,
-            parameters={"I": 0, "v_thr": 1, "v_reset": 0, **defaults}
-            | ({"t_ref": 0 * ms} if refractory else {}),
-            initial={"v": "v_reset", **(initial or {})},
+            parameters=parameters,
+            initial=starts,
             bounds=bounds,
+            constraints=[
+                *(f"{name} > 0" for name in self.positive if name in parameters | starts),
+                *(f"{name} >= 0" for name in self.non_negative if name in parameters),
+                "v_thr > v_reset",
+            ],
             method="euler",
             dt=1 * ms,
             max_dt=1 * ms,
         )
         vars(self).update(vars(self.with_parameters(**given)))
-
-    def check_values(self) -> None:
-        values = {
-            name: np.asarray(value) for name, value in (self.parameters | self.initial).items()
-        }
-        for name in values.keys() & self.positive:
-            if np.any(values[name] <= 0):
-                raise ModelError(f"{name} must be positive in {self.name}.")
-        for name in values.keys() & self.non_negative:
-            if np.any(values[name] < 0):
-                raise ModelError(f"{name} must not be negative in {self.name}.")
-        if np.any(values["v_thr"] <= values["v_reset"]):
-            raise ModelError(f"v_thr must be above v_reset in {self.name}.")
 
 
 class IF(Integrator):

@@ -146,7 +146,7 @@ def simulate(
             start_code=stimulated.start_code,
             written=stimulated.values,
             samples=tuple((name, item.values.ndim == 2) for name, item in samples.items()),
-            record=(*traced, *[SPIKES] * wants_times),
+            record=(*(stimulated.totals.get(n, n) for n in traced), *[SPIKES] * wants_times),
         )
 
     operations = model_operations(model, stimulated.code) + 8 * len(traced)

@@ -10,9 +10,9 @@ from brian2.utils.stringtools import word_substitute
 
 from evolbrian.errors import SettingError, unknown_name
 from evolbrian.model import Neuron
-from evolbrian.model.driving import base_name, driven, extend
+from evolbrian.model.ports import Port, connect, extend
 from evolbrian.model.quantities import as_quantity
-from evolbrian.simulation.stimuli import Poisson, Samples, Stimulus
+from evolbrian.simulation.stimuli import Samples, Stimulus
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Stimulated:
     values: tuple[str, ...]  # the variables that the code writes
     stimuli: dict[str, Stimulus]  # by the prefix of their names
     aliases: dict[str, str]  # what a sweep may call a parameter
+    totals: dict[str, str]  # what to record for a parameter that is stimulated
 
     def swept(self, columns: dict[str, Quantity], dt: float) -> "Stimulated":
         """The same with one value a cell for some parameters."""
@@ -48,7 +49,7 @@ def own_values(parameters: Mapping[str, Any], prefix: str) -> dict[str, np.ndarr
 
 def stimulate(neuron: Neuron, stimuli: list[Stimulus], duration: Quantity) -> Stimulated:
     parameters: dict[str, Quantity] = {}
-    terms: dict[str, list[str]] = {}
+    ports = []
     short_names: dict[str, list[str]] = {}
     code, start_code, spike_code, by_prefix = [], [], [], {}
     for number, stimulus in enumerate(stimuli, start=1):
@@ -65,33 +66,24 @@ def stimulate(neuron: Neuron, stimuli: list[Stimulus], duration: Quantity) -> St
         if isinstance(stimulus, Samples):
             as_quantity("The array stimulus", stimulus.values.ravel()[:1], dimensions, SettingError)
         names = {name: prefix + name for name in own} | {"samples": f"_{prefix}samples"}
-        lines = [word_substitute(stimulus.code, names)]
+        code.append(word_substitute(stimulus.code, names))
         start_code.append(word_substitute(stimulus.start_code, names))
-        if target in neuron.states:
-            lines.append(f"{target} += {prefix}value")
-        else:  # a spike is a pulse of the charge that 1 ms of this current would bring
-            pulse = "*(ms/dt)" if isinstance(stimulus, Poisson) else ""
-            terms.setdefault(target, []).append(f"{prefix}value{pulse}")
-        code += lines
-        spike_code += lines if isinstance(stimulus, Poisson) else []
+        spike_code += code[-1:] if stimulus.mode == "pulse" else []
+        ports.append(Port(target, f"{prefix}value", stimulus.mode))
 
     values = tuple(short_names.pop("value", ()))
     aliases = {name: full[0] for name, full in short_names.items() if len(full) == 1}
     aliases |= {name: name for name in parameters if name not in values}
-    aliases |= {
-        name: base_name(name) if name in terms else name
-        for name in (*neuron.parameters, *neuron.states)
-    }
+    aliases |= {name: name for name in (*neuron.parameters, *neuron.states)}
     model = extend(neuron, "", parameters) if parameters else neuron
-    for target, added in terms.items():
-        model = driven(model, target, " + ".join(added))
-    each_step, at_start, spikes = map("\n".join, (code, start_code, spike_code))
-    return Stimulated(model, each_step, at_start, spikes, values, by_prefix, aliases)
+    model, jumps, totals = connect(model, ports, latched=True)
+    each_step, at_start, spikes = map("\n".join, ([*code, jumps], start_code, [*spike_code, jumps]))
+    return Stimulated(model, each_step, at_start, spikes, values, by_prefix, aliases, totals)
 
 
 def _target(neuron: Neuron, stimulus: Stimulus) -> str:
     target = stimulus.target or neuron.input
-    known = [*neuron.parameters, *(neuron.states if isinstance(stimulus, Poisson) else ())]
+    known = [*neuron.parameters, *(neuron.states if stimulus.mode != "add" else ())]
     if target is None or target not in known:
         raise SettingError(
             f"{unknown_name('stimulus target', target, known)} Name one with target=..."

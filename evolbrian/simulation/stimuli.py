@@ -9,6 +9,7 @@ from brian2 import Hz, Quantity, TimedArray, second
 from brian2.units.fundamentalunits import DIMENSIONLESS
 
 from evolbrian.errors import SettingError
+from evolbrian.model.ports import Mode
 from evolbrian.model.quantities import as_quantity, positive_setting, to_json
 
 MAX_SPIKES_PER_STEP = 700
@@ -30,6 +31,7 @@ class Stimulus:
         **dict.fromkeys(["frequency", "rate"], Hz.dim),
         **dict.fromkeys(["phase", "sources"], DIMENSIONLESS),
     }
+    mode: ClassVar[Mode] = "add"
     start_code = ""
 
     def __init__(self, code: str, target: str | None, **parameters: Any) -> None:
@@ -145,6 +147,8 @@ class Noise(Stimulus):
 
 class Poisson(Stimulus):
     """Spikes of `sources` Poisson neurons, through synapses of `weight` onto the model's input."""
+
+    mode = "pulse"
 
     def __init__(
         self, rate: Any, weight: Any, sources: Any = 1, *, target: str | None = None

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from evolbrian.errors import ModelError, unknown_name
 from evolbrian.model import Neuron
-from evolbrian.model.driving import extend, with_input
+from evolbrian.model.ports import TOTAL, Port, connect, extend
 from evolbrian.model.quantities import unit_name
 
 type Target = str | None  # a variable of the model; None is its `input`
@@ -48,12 +48,10 @@ def _with_inlet(neuron: Neuron, target: Target, suffix: str) -> tuple[Neuron, In
             "say with `input_scale` what a weight of 1 adds to it."
         )
     is_scaled, bias = unit != "1" or name == neuron.input, f"input_bias{suffix}"
-    is_state = name in neuron.states
-    if is_state and "unless refractory" not in neuron.equations[name].flags:
-        return neuron, Inlet(name, False, "", is_scaled, bias)
+    if name in neuron.states and "unless refractory" not in neuron.equations[name].flags:
+        return neuron, Inlet(name, False, "", is_scaled, bias)  # each synapse makes its own jump
+    # Through an inbox, Brian2 drops what arrives during the refractory period.
     inbox = f"synaptic_input{suffix}"
-    if is_state:  # Brian2 then drops what arrives during the refractory period
-        with_inbox = extend(neuron, f"{inbox} : {unit}", {inbox: 0})
-        return with_inbox, Inlet(inbox, True, f"{name} += {inbox}", is_scaled, bias)
-    pulsed = with_input(neuron, name, inbox, f"{name}_with_input{suffix}")
-    return pulsed, Inlet(inbox, True, "", is_scaled, bias)
+    with_inbox = extend(neuron, f"{inbox} : {unit}", {inbox: 0})
+    pulsed = connect(with_inbox, [Port(name, inbox, "pulse")], total=TOTAL + suffix, latched=True)
+    return pulsed.neuron, Inlet(inbox, True, pulsed.code, is_scaled, bias)

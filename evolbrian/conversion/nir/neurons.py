@@ -105,9 +105,7 @@ def with_reset(neuron: Neuron, reset: str) -> Neuron:
     """An imported model with another reset: NIR cannot say that a network was trained so."""
     if neuron.threshold == SILENT:
         return neuron
-    arguments = neuron.arguments()
-    arguments["reset"] = RESETS[reset]
-    return Neuron(**arguments)
+    return neuron.derive(reset=RESETS[reset])
 
 
 def _fitted(name: str, value: Any, shape: Shape) -> Any:
