@@ -27,6 +27,7 @@ _EXPORTS = {
         "simulate",
         *("Constant", "Step", "Ramp", "Sine", "Noise", "Poisson", "Samples"),
     ],
+    "simulation.grid": ["Points"],
     "classification": ["classify", "Classification"],
     "results.files": ["save_result", "load_result"],
     "results.export": ["to_neo", "to_pandas"],

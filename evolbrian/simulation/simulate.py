@@ -1,25 +1,28 @@
 """`simulate`: one neuron model under a stimulus, across parameters and repeats."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from brian2 import second
+from brian2.units.fundamentalunits import DIMENSIONLESS
 
 from evolbrian.engine.execution import Execution
 from evolbrian.engine.gpu import gpu_batch
 from evolbrian.engine.job import Cost, check_result_size, count_steps, float_type
 from evolbrian.engine.noise import trial_keys
 from evolbrian.engine.population import KEYS, SPIKES, model_operations, model_values
-from evolbrian.errors import SettingError
+from evolbrian.errors import check_choice
 from evolbrian.flow.symbolic import DEFAULT_DT
 from evolbrian.model import Neuron
 from evolbrian.model.group import check_time_step
-from evolbrian.model.quantities import as_quantity, positive_setting
-from evolbrian.neurons.forms import Model, as_neuron, counting_spikes
+from evolbrian.model.quantities import positive_setting
+from evolbrian.neurons.forms import Model, Values, as_neuron, counting_spikes
 from evolbrian.results.files import delivered, labelled, provenance
+from evolbrian.simulation.grid import Grid, Sweep, swept_values
 from evolbrian.simulation.stimulated import stimulate
 from evolbrian.simulation.stimuli import as_stimuli
 from evolbrian.simulation.sweep_job import (
@@ -31,11 +34,11 @@ from evolbrian.simulation.sweep_job import (
     check_spike_times,
 )
 from evolbrian.simulation.sweep_settings import (
-    MAX_CELLS,
     RESERVED,
     array_stimuli,
     count_repeats,
-    sweep_axes,
+    first_sample,
+    swept_dimensions,
     traced_names,
 )
 from evolbrian.simulation.time_step import resolved
@@ -48,11 +51,15 @@ def simulate(
     stimulus: Any = None,
     *,
     record: str | Sequence[str] | bool | None = None,
-    sweep: Mapping[str, Any] | None = None,
+    sweep: Sweep = None,
     repeats: int | None = None,
+    parameters: Values | None = None,
+    initial: Values | None = None,
+    threshold: str | None = None,
     spike_times: bool = True,
     dt: Any = None,
     record_dt: Any = None,
+    record_from: Any = None,
     seed: int | None = None,
     dtype: Any = "float64",
     backend: str = "auto",
@@ -70,12 +77,15 @@ def simulate(
             a step.
         record: The variables to trace; by default all state variables.
         sweep: Values by name, for parameters of the model or the stimulus, or for the initial
-            value of a state variable. Each becomes an axis.
+            value of a state variable. Each becomes an axis. `Points` pairs values instead.
         repeats: Runs with independent noise, along the axis `repeat`.
+        parameters, initial: Other values for parameters, and for where state variables start.
+        threshold: What counts as a spike in a model with no reset, such as "v > 0*mV".
         spike_times: False keeps only counts and rates, which saves memory in large sweeps.
         dt: The time step; by default the model's own. If it has none, 0.1 ms, divided further
             where a model with no reset needs that.
         record_dt: The time between samples; by default `dt`, before any such division.
+        record_from: The time of the first sample; by default 0.
         seed: Fixes the noise. By default one is drawn, and kept in the result.
         dtype: "float64" or "float32".
         backend: "auto", "numpy", "cpp" or "cuda".
@@ -94,11 +104,10 @@ def simulate(
         >>> simulate("if", 100 * ms, sweep={"I": [0.25, 0.5]}, progress=False).spike_count.values
         array([25, 50])
     """
-    if not isinstance(sweep := {} if sweep is None else sweep, Mapping):
-        raise SettingError(
-            f'sweep must be a dictionary such as {{"I": [0.1, 0.2]}}, not {sweep!r}.'
-        )
-    neuron = counting_spikes(as_neuron(neuron, varied=sweep))
+    neuron = as_neuron(neuron, {**(parameters or {}), **(initial or {})}, swept_values(sweep))
+    for name in initial or ():
+        check_choice("state variable", name, neuron.states)
+    neuron = counting_spikes(neuron, threshold)
     stated = neuron.dt if dt is None else dt
     step = DEFAULT_DT if stated is None else positive_setting("dt", stated, second)
     check_time_step(neuron, step)
@@ -108,31 +117,25 @@ def simulate(
 
     stimulated = stimulate(neuron, as_stimuli(stimulus), steps * step * second)
     samples = array_stimuli(stimulated, steps, step)
-    axes = sweep_axes(stimulated, sweep)
+    grid = Grid.of(sweep, count_repeats(repeats, samples), partial(swept_dimensions, stimulated))
+    columns, cells = grid.columns(), grid.size
     parts = 1
     if stated is None:
-        stimulated, parts = resolved(stimulated, axes, step)
+        stimulated, parts = resolved(stimulated, columns, step)
         samples = {name: item.held_for(step) for name, item in samples.items()}
         steps = count_steps("duration", duration, step := step / parts)
     every = parts if record_dt is None else count_steps("record_dt", record_dt, step)
-    if (count := count_repeats(repeats, samples)) is not None:
-        axes["repeat"] = as_quantity("repeat", np.arange(count))
-    shape = tuple(map(len, axes.values()))
-    if (cells := math.prod(shape)) > MAX_CELLS:
-        raise SettingError(f"The sweep has {cells:,} runs, past the limit of {MAX_CELLS:,}.")
     traced = traced_names(
         stimulated.neuron, neuron.states if record is None or record is True else record
     )
-    sample_steps = range(0, steps, every)
+    sample_steps = range(first_sample(record_from, step, steps), steps, every)
     size = len(traced) * cells * len(sample_steps) * np.dtype(precision).itemsize
     check_result_size("The traces", size, "Record fewer variables, or set record_dt.")
 
-    places = np.unravel_index(np.arange(cells), shape or (1,))
-    columns = {name: axes[name][place] for name, place in zip(sweep, places, strict=False)}
     model = stimulated.swept(columns, step).neuron
     values = model_values(model, GROUP)
     by_cell = {name: value for name, value in values.items() if _varies(model, name)}
-    point, repeat = np.divmod(np.arange(cells), count or 1)
+    point, repeat = grid.identities()
     by_cell |= zip(KEYS, trial_keys(execution.seed, point, repeat), strict=True)
     wants_times = spike_times and neuron.threshold is not None
 
@@ -165,33 +168,23 @@ def simulate(
         spike_steps[part.start] = result.spike_steps
         check_spike_times(wants_times * cells * int(result.counts.max()))
 
-    execution.run(SweepJob(plan, constants, steps, samples, every), cells, shard_of, collect)
+    execution.run(SweepJob(plan, constants, steps, samples, sample_steps), cells, shard_of, collect)
 
-    dims = tuple(axes)
-    variables = {}
+    coordinates, variables = grid.coordinates(), {}
     for name, trace in zip(traced, traces, strict=True):
-        label = f"{name}_trace" if name in (*axes, *RESERVED) else name
-        variables[label] = labelled(
-            (*dims, "time"), trace.reshape(*shape, -1), model.dimensions(name)
-        )
+        label = f"{name}_trace" if name in (*coordinates, *RESERVED) else name
+        variables[label] = grid.laid_out(trace, model.dimensions(name), "time")
     if neuron.threshold is not None:
-        variables["spike_count"] = labelled(dims, counts.reshape(shape))
-        rates = counts.reshape(shape) / (steps * step)
-        variables["firing_rate"] = labelled(dims, rates, second.dim**-1)
+        variables["spike_count"] = grid.laid_out(counts, DIMENSIONLESS)
+        variables["firing_rate"] = grid.laid_out(counts / (steps * step), second.dim**-1)
     if wants_times:
         padded = _padded(
             counts, np.concatenate([spike_steps[key] for key in sorted(spike_steps)]) * step
         )
-        variables["spike_times"] = labelled(
-            (*dims, "spike"), padded.reshape(*shape, -1), second.dim
-        )
-    coordinates = {name: labelled(name, np.asarray(axis), axis.dim) for name, axis in axes.items()}
-    if count is not None:
-        coordinates["repeat"] = labelled("repeat", np.arange(count))
+        variables["spike_times"] = grid.laid_out(padded, second.dim, "spike")
     if traced:
-        coordinates["time"] = labelled(
-            "time", np.round(np.arange(0, steps, every) * step, 12), second.dim
-        )
+        times = np.arange(sample_steps.start, steps, every) * step
+        coordinates["time"] = labelled("time", np.round(times, 12), second.dim)
     settings = {
         "neuron": neuron.to_json(),
         "stimuli": [item.to_json() for item in stimulated.stimuli.values()],

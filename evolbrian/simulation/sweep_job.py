@@ -78,7 +78,7 @@ class SweepJob(Job):
 
     plan: SweepPlan
     samples: dict[str, Samples]
-    record_every: int
+    sample_steps: range
 
     @property
     def traced(self) -> list[str]:
@@ -86,7 +86,7 @@ class SweepJob(Job):
 
     def run(self, program: Program, shard: SweepShard, tick: Tick) -> SweepResult:
         cells, size = len(shard.repeats), self.plan.batch
-        samples = len(range(0, self.steps, self.record_every))
+        samples = len(self.sample_steps)
         traces = np.empty((len(self.traced), cells, samples), self.plan.dtype)
         parts = (slice(first, first + size) for first in range(0, cells, size))
         spikes = [self._run_batch(program, shard, part, traces[:, part], tick) for part in parts]
@@ -96,7 +96,7 @@ class SweepJob(Job):
         self, program: Program, shard: SweepShard, part: slice, traces: np.ndarray, tick: Tick
     ) -> tuple[np.ndarray, np.ndarray]:
         """Fill `traces`, and give the cells' spike counts and the steps of their spikes."""
-        cells, every = len(shard.repeats[part]), self.record_every
+        cells, sampled = len(shard.repeats[part]), self.sample_steps
         filled = cells + -cells % self.plan.granule  # with copies of real cells, which stay finite
         repeats = np.resize(shard.repeats[part], filled)
         spikes, total = [np.zeros(0, np.int64)], 0
@@ -112,11 +112,14 @@ class SweepJob(Job):
             for first, steps in chosen:
                 if (broken := next(replies)) is not None:
                     raise self.not_finite(broken.removeprefix(f"{GROUP}."), first + steps)
+                done = len(range(sampled.start, first, sampled.step))
                 for trace, name in zip(traces, self.traced, strict=True):
-                    kept = next(replies)[-first % every :: every]
+                    kept = next(replies)[
+                        sampled.start + done * sampled.step - first :: sampled.step
+                    ]
                     if not np.isfinite(kept).all():
                         raise self.not_finite(name, first + steps)
-                    trace[:, -(-first // every) :][:, : len(kept)] = kept.T
+                    trace[:, done:][:, : len(kept)] = kept.T
                 if SPIKES in self.plan.record:
                     spikes.append(next(replies).astype(np.int64) + first * cells)
                     check_spike_times(total := total + len(spikes[-1]))

@@ -1,10 +1,10 @@
 """Check what a call of `simulate` asks to sweep, repeat and record."""
 
-from collections.abc import Mapping
+import math
 from typing import Any
 
 import numpy as np
-from brian2 import Quantity, second
+from brian2 import second
 from brian2.utils.stringtools import get_identifiers
 
 from evolbrian.engine.population import SPIKES
@@ -14,29 +14,27 @@ from evolbrian.model.quantities import as_quantity
 from evolbrian.simulation.stimulated import Stimulated
 from evolbrian.simulation.stimuli import Samples
 
-MAX_CELLS = 50_000_000
 RESERVED = ("time", "repeat", "spike", "spike_count", "spike_times", "firing_rate")
 
 
-def sweep_axes(stimulated: Stimulated, sweep: Mapping[str, Any]) -> dict[str, Quantity]:
-    axes = {}
-    for name, values in sweep.items():
-        if name not in stimulated.aliases:
-            raise SettingError(unknown_name("parameter to sweep", name, stimulated.aliases))
-        parameter = stimulated.aliases[name]
-        if name in RESERVED:
-            raise SettingError(f"The result needs the name {name!r}: rename the parameter.")
-        if parameter not in (
-            *stimulated.neuron.identifiers,
-            *stimulated.neuron.states,
-            *get_identifiers(stimulated.code),
-        ):
-            raise SettingError(f"Sweeping {name} would change nothing: the model does not use it.")
-        axis = as_quantity(name, values, stimulated.neuron.dimensions(parameter), SettingError)
-        if axis.ndim > 1 or not axis.size:
-            raise SettingError(f"The sweep of {name} must be a list of one or more values.")
-        axes[name] = axis.reshape(-1)
-    return axes
+def swept_dimensions(stimulated: Stimulated, name: str) -> Any:
+    if name not in stimulated.aliases:
+        raise SettingError(unknown_name("parameter to sweep", name, stimulated.aliases))
+    parameter, neuron = stimulated.aliases[name], stimulated.neuron
+    if name in RESERVED:
+        raise SettingError(f"The result needs the name {name!r}: rename the parameter.")
+    if parameter not in (*neuron.identifiers, *neuron.states, *get_identifiers(stimulated.code)):
+        raise SettingError(f"Sweeping {name} would change nothing: the model does not use it.")
+    return neuron.dimensions(parameter)
+
+
+def first_sample(record_from: Any, dt: float, steps: int) -> int:
+    time = as_quantity(
+        "record_from", 0 if record_from is None else record_from, second.dim, SettingError
+    )
+    if time.ndim or not 0 <= (first := math.ceil(float(time) / dt - 1e-6)) < steps:
+        raise SettingError(f"record_from must be a time within the run, not {record_from!r}.")
+    return first
 
 
 def traced_names(model: Neuron, record: Any) -> list[str]:
@@ -73,6 +71,4 @@ def count_repeats(repeats: int | None, samples: dict[str, Samples]) -> int | Non
         counts.add(check_integer("repeats", repeats))
     if len(counts) > 1:
         raise SettingError(f"repeats and the rows of the array stimuli differ: {sorted(counts)}.")
-    if counts and max(counts) > MAX_CELLS:
-        raise SettingError(f"{max(counts):,} repeats are past the limit of {MAX_CELLS:,}.")
     return counts.pop() if counts else None

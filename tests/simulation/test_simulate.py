@@ -3,6 +3,7 @@ import os
 
 import brian2
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from brian2 import Hz, ms, mV, nA, second
@@ -202,6 +203,10 @@ def test_a_state_that_stops_being_finite_is_an_error(backend):
         ({"stimulus": np.ones(7)}, "has 7 samples, but the run needs 10"),
         ({"stimulus": np.ones(100)}, "has 100 samples"),
         ({"stimulus": np.ones((2, 10)), "repeats": 3}, "differ"),
+        ({"sweep": eb.Points(I=[1, 2], gamma=[1])}, "equally many"),
+        ({"sweep": [eb.Points(I=[1]), {"I": [1]}]}, "I twice"),
+        ({"initial": {"gamma": 1}}, "state variable .gamma"),
+        ({"record_from": 10 * ms}, "within the run"),
         ({"backend": "c++"}, "Unknown backend"),
         ({"seed": -1}, "seed"),
         ({"workers": 0}, "workers"),
@@ -253,3 +258,26 @@ def test_too_many_spike_times_stop_the_run_early(monkeypatch):
     monkeypatch.setattr("evolbrian.engine.job.MAX_RESULT_BYTES", 2**16)
     with pytest.raises(SettingError, match="spike_times=False"):
         eb.simulate(eb.IF(I=1), 2_000_000 * second, record=[], backend="numpy")
+
+
+@pytest.mark.parametrize("form", [eb.Points, pd.DataFrame])
+def test_paired_values_lie_along_one_axis(form):
+    pairs = form({"I": [0.25, 0.5, 0.125], "v_thr": [1, 4, 2]})
+    result = eb.simulate("if", 96 * ms, sweep=[pairs, {"E": [1, 2]}], record=[])
+    assert result.spike_count.dims == ("point", "E")
+    assert result.spike_count.values.tolist() == [[24, 48], [12, 24], [6, 12]]
+    assert result.v_thr.values.tolist() == [1, 4, 2]
+
+
+def test_a_call_can_change_values_and_threshold():
+    wave = eb.Neuron("dx/dt = w*y : 1\ndy/dt = -w*x : 1", parameters={"w": 1 * Hz})
+    changes = {"parameters": {"w": 20 * np.pi * Hz}, "initial": {"y": 2}, "threshold": "x > 1"}
+    times = eb.simulate(wave, 300 * ms, **changes).spike_times
+    np.testing.assert_allclose(times, (np.arange(3) + 1 / 12) / 10, atol=1e-4)
+
+
+def test_recording_can_start_late(backend):
+    options = {"record_from": 9001 * ms, "record_dt": 300 * ms, "backend": backend}
+    result = eb.simulate(eb.IF(I=1, v_thr=1e9), 10 * second, **options)
+    assert result.v.values.tolist() == [9001, 9301, 9601, 9901]
+    np.testing.assert_allclose(result.time, result.v / 1000)
