@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from evolbrian.datasets import Dataset
 from evolbrian.datasets.splits import describe, nearest_neighbour_accuracy
-from evolbrian.dynamics.style import INK
+from evolbrian.results.style import INK
 
 NEAREST = "1-NN"
 

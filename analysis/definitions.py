@@ -8,8 +8,8 @@ from evolbrian.analysis.measurements import Measurements, stacked
 from evolbrian.analysis.study import Study
 from matplotlib.figure import Figure
 
-from evolbrian.dynamics.style import INK
 from evolbrian.neurons import AdapEvol, Evol
+from evolbrian.results.style import INK
 
 TAUS_MS = (25, 50, 100, 200)
 CURRENT = 0.07

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from PIL import Image
 
-from evolbrian.dynamics.style import BLUE, GREEN, INK, save_figure
+from evolbrian.results.style import BLUE, GREEN, INK, save_figure
 from evolbrian.storage import replacing
 
 WIDTH, DPI = 9.0, 150  # inches, and dots to the inch

@@ -13,9 +13,9 @@ from evolbrian.analysis.measurements import Measurements, stacked
 from evolbrian.analysis.study import Study
 from matplotlib.figure import Figure
 
-from evolbrian.dynamics.style import GREY, INK
 from evolbrian.model import Neuron
 from evolbrian.networks import INPUT
+from evolbrian.results.style import GREY, INK
 
 CLASS, STEPS = 2, 100  # the paper shows a digit 2 for 100 ms
 PERCENTILES = (0, 5, 25, 50, 75, 95, 100)

@@ -11,8 +11,8 @@ from matplotlib.colors import TwoSlopeNorm
 from matplotlib.figure import Figure
 
 from evolbrian.dynamics.over_time import eigenvalues_over_time
-from evolbrian.dynamics.style import GREY, INK, add_legend
 from evolbrian.neurons import BifurcationCluster
+from evolbrian.results.style import GREY, INK, add_legend
 
 GAMMA, TAU_MS, DURATION_MS = 0.5, 10, 400
 SIZES = (2, 4, 8)

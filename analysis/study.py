@@ -15,8 +15,8 @@ from evolbrian.engine.backends import BACKENDS
 from evolbrian.engine.checkpoint import digest
 from evolbrian.engine.toolchains import cpp_toolchain
 from evolbrian.errors import BackendError, DataError, SettingError, check_choice, check_integer
+from evolbrian.loading import load_result
 from evolbrian.networks import Network
-from evolbrian.results.files import load_result
 from evolbrian.simulation import simulate
 from evolbrian.storage import PathLike, user_path
 

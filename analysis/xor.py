@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from evolbrian.classification.xor import answer_xor
 from evolbrian.datasets.xor import GO, MINUS, PLUS, delayed_xor
-from evolbrian.dynamics.style import INK
+from evolbrian.results.style import INK
 
 TRIALS, SHOWN_STEPS = 2000, 240  # the paper shows 240 steps
 

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 
 import evolbrian as eb
 from evolbrian.cli.main import commands
-from evolbrian.dynamics.style import save_figure
 from evolbrian.errors import SettingError
+from evolbrian.results.style import save_figure
 
 NETWORK = eb.Network(2, [eb.Dense(np.eye(2))])
 DATA = np.eye(2), [0, 1]

@@ -7,8 +7,8 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
-from evolbrian.dynamics import style
 from evolbrian.dynamics.plane import Plane, rate_axis
+from evolbrian.results import style
 
 from . import limits
 from .controls import WIDTH, Controls

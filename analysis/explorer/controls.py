@@ -10,7 +10,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.transforms import Bbox
 from matplotlib.widgets import Button, Slider
 
-from evolbrian.dynamics import style
+from evolbrian.results import style
 
 from .view import View
 

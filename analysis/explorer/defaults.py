@@ -5,15 +5,16 @@ from brian2 import volt
 
 from evolbrian.dynamics.search import ContinuumError, Search
 from evolbrian.dynamics.stability import Equilibria
-from evolbrian.dynamics.units import Span, axis_of
+from evolbrian.dynamics.units import Span
 from evolbrian.flow.system import System
 from evolbrian.model import Neuron
+from evolbrian.results.axes import axis_of
 
 
 def from_rest(system: System) -> Neuron:
     """Brian2 starts unset variables at zero, which for a potential is far from rest."""
     if not system.start.any():
-        for point in Equilibria(system, _rests(system), {}):
+        for point in Equilibria.at(system, _rests(system), {}):
             if point.stable and point.attainable:
                 return system.neuron.with_parameters(**point.state)
     return system.neuron

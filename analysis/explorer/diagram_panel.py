@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from matplotlib.axes import Axes
 
-from evolbrian.dynamics import style
-from evolbrian.dynamics.units import Axis
+from evolbrian.results import style
+from evolbrian.results.axes import Axis
 
 from .panels import Panel, place_equilibria
 from .results import Outcome, Overview, Snapshot

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from evolbrian.dynamics import style
 from evolbrian.dynamics.plane import Plane
+from evolbrian.results import style
 
 from .results import Overview, Snapshot
 from .view import View

@@ -14,10 +14,10 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, MaxNLocator, NullLocator
 
-from evolbrian.dynamics import style
 from evolbrian.dynamics.plane import ARROWS, NULLCLINE_COLOURS, Plane, draw_arrows, unit_arrows
-from evolbrian.dynamics.units import Axis
 from evolbrian.flow.time_course import Course
+from evolbrian.results import style
+from evolbrian.results.axes import Axis
 
 from .results import Snapshot
 from .view import View

@@ -87,7 +87,7 @@ class Calculator:
             path = np.stack([course.traces[name][moments] for name in system.names], axis=-1)
             slopes = system.linearise(path, values | {"t": course.time[moments]})[1]
             moving = sorted_eigenvalues(slopes).ravel()
-        return Snapshot(outcome, Equilibria(system, states, values), moving)
+        return Snapshot(outcome, Equilibria.at(system, states, values), moving)
 
     def overview(self, view: View, give_way: GiveWay) -> Overview:
         name, axis = view.parameter, view.sliders[view.parameter]

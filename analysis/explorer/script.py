@@ -6,8 +6,8 @@ from typing import Any
 
 from brian2 import Quantity
 
-from evolbrian.dynamics.units import Axis
 from evolbrian.model.quantities import unit_name
+from evolbrian.results.axes import Axis
 from evolbrian.storage import replacing, stamp
 
 from .view import View

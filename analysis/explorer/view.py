@@ -6,7 +6,7 @@ from typing import Any
 from brian2 import second
 
 from evolbrian.dynamics.plane import choose_variables
-from evolbrian.dynamics.units import Axis, Span, axis_of, si_spans
+from evolbrian.dynamics.units import Span, si_spans
 from evolbrian.errors import ModelError, SettingError, check_choice
 from evolbrian.flow.steps import StepFinder
 from evolbrian.flow.symbolic import DEFAULT_DT
@@ -14,6 +14,7 @@ from evolbrian.flow.system import System
 from evolbrian.model import Neuron
 from evolbrian.model.group import check_time_step
 from evolbrian.model.quantities import positive_setting
+from evolbrian.results.axes import Axis, axis_of
 
 from .defaults import default_span, from_rest
 

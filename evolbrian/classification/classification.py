@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
@@ -10,15 +10,17 @@ from brian2 import Quantity, second
 
 from evolbrian.classification.report import LayerReport
 from evolbrian.errors import SettingError
-from evolbrian.storage import PathLike
+from evolbrian.results.export import Recorded
 
 MATCHING_SHARE = 0.99
+_MAP = ("channel", "row", "column")
 
 
 @dataclass(frozen=True, repr=False)
-class Classification:
+class Classification(Recorded):
     """`data` holds all numbers on labelled axes; `traces` holds the recordings, by layer."""
 
+    kind = "classification"
     data: xr.Dataset
     traces: dict[str, xr.Dataset] = field(default_factory=dict)
 
@@ -95,10 +97,29 @@ class Classification:
         """Wall time of the build and of the simulation, without loading or the analog pass."""
         return {part: float(self.data.attrs[f"{part}_seconds"]) for part in ("build", "run")}
 
-    def save(self, path: PathLike) -> None:
-        from evolbrian.results.files import save_result
+    def parts(self) -> list[xr.Dataset]:
+        return [self.data, *self.traces.values()]
 
-        save_result(self, path)
+    @classmethod
+    def from_parts(cls, parts: list[xr.Dataset]) -> Self:
+        return cls(parts[0], {part.attrs["layer"]: part for part in parts[1:]})
+
+    def recordings(self) -> list[xr.Dataset]:
+        if not self.traces:
+            raise SettingError('Nothing was recorded: call classify with record=["spikes", "v"].')
+        parts = []
+        for layer, part in self.traces.items():
+            if "neuron" not in part.dims:
+                part = part.stack(neuron=_MAP, create_index=False)
+            parts.append(part.assign_coords(layer=layer, neuron=np.arange(part.sizes["neuron"])))
+        return parts
+
+    def runs(self) -> xr.Dataset:
+        return self.data[[name for name in self.data if self.data[name].dims == ("trial",)]]
+
+    def annotations(self, run: xr.Dataset) -> dict[str, Any]:
+        trial = self.data.isel(trial=np.argmax(self.data["trial"].values == run["trial"].item()))
+        return {name: trial[name].item() for name in ("trial", "label", "prediction")}
 
     def plot(self, ax: Any = None, **style: Any) -> Any:
         """Draw accuracy over time, and return the Matplotlib axes."""

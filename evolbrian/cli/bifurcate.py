@@ -87,7 +87,7 @@ def _draw(
 ) -> None:
     from matplotlib.figure import Figure
 
-    from evolbrian.dynamics.style import save_figure
+    from evolbrian.results.style import save_figure
 
     figure = Figure(layout="constrained")
     ax = figure.subplots()
@@ -139,7 +139,7 @@ def _loci(curves: "BifurcationCurves") -> dict[str, Any]:
 
 
 def _print(diagram: "BifurcationDiagram") -> None:
-    from evolbrian.dynamics.style import remark
+    from evolbrian.results.style import remark
 
     x, (name, y) = diagram.parameter, next(iter(diagram.variables.items()))
     rows = [

@@ -63,7 +63,7 @@ def open_network(model: str, options: dict[str, Any]) -> "Network":
 
 
 def save_plot(report: "LayerReport", path: Path | None) -> None:
-    from evolbrian.dynamics.style import save_figure
+    from evolbrian.results.style import save_figure
 
     if path is not None:
         save_figure(report.plot(), path)

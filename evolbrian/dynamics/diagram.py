@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from brian2 import Quantity
 
-from evolbrian.dynamics import style
-from evolbrian.dynamics.units import Axis, Span
+from evolbrian.dynamics.units import Span
 from evolbrian.errors import check_choice
+from evolbrian.results import style
+from evolbrian.results.axes import Axis
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -11,11 +11,12 @@ from evolbrian.dynamics.branches import EquilibriumTracer, Event
 from evolbrian.dynamics.diagram import BifurcationDiagram, BifurcationPoint, Branch
 from evolbrian.dynamics.hopf import criticality, first_lyapunov
 from evolbrian.dynamics.tracing import STALLED, UNBOUNDED, Curve
-from evolbrian.dynamics.units import Axis, Span, axis_of, named_state, si_span, si_spans, state_axes
+from evolbrian.dynamics.units import Span, named_state, si_span, si_spans, state_axes
 from evolbrian.errors import SettingError
 from evolbrian.flow.system import System
 from evolbrian.model import Neuron
 from evolbrian.neurons.forms import Model, Values, as_neuron
+from evolbrian.results.axes import Axis, axis_of
 
 
 def continuation(

@@ -4,31 +4,47 @@ import json
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import xarray as xr
 from brian2 import Hz, NeuronGroup, Quantity, StateMonitor, second
 
-from evolbrian.dynamics import style
 from evolbrian.errors import SettingError
 from evolbrian.flow.symbolic import symbol
 from evolbrian.flow.system import ENTRIES_AT_ONCE, System, derivative, sorted_eigenvalues
 from evolbrian.model import Neuron
 from evolbrian.neurons import BifurcationNeuron
 from evolbrian.neurons.forms import Model, as_neuron
+from evolbrian.results import style
+from evolbrian.results.axes import EIGENVALUES, TIME
+from evolbrian.results.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True)
-class EigenvalueTraces:
-    name: str
-    time: Quantity
-    #: The axes are those of the runs (or neurons, or clusters), then time, then the eigenvalues
-    #: by falling real part.
-    eigenvalues: Quantity
+class EigenvalueTraces(Result):
+    kind = "eigenvalue traces"
+    data: xr.Dataset
+
+    @classmethod
+    def from_parts(cls, parts: list[xr.Dataset]) -> Self:
+        return cls(*parts)
+
+    @property
+    def name(self) -> str:
+        return str(self.data.attrs["name"])
+
+    @property
+    def time(self) -> Quantity:
+        return self.data["time"].values * second
+
+    @property
+    def eigenvalues(self) -> Quantity:
+        """By run (or neuron, or cluster), then by time, then by falling real part."""
+        return self.data["eigenvalues"].values * Hz
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the real parts, with the leading one of each run in colour."""
@@ -54,8 +70,11 @@ def eigenvalues_over_time(model: Model, recording: xr.Dataset | StateMonitor) ->
         time, known = np.asarray(recording.t), _monitored(recording)
         neuron = as_neuron(model, varied=dict.fromkeys(known, 0))
         shape: tuple[int, ...] = (len(recording.record), len(time))
+        dims: tuple[Any, ...] = ("neuron", "time")
+        coordinates: Any = {"neuron": np.array(recording.record)}
     elif isinstance(recording, xr.Dataset) and "time" in recording.dims:
-        time, (known, shape) = recording["time"].values, _simulated(recording)
+        time, (known, like) = recording["time"].values, _simulated(recording)
+        shape, dims, coordinates = like.shape, like.dims, like.coords
         neuron = as_neuron(model, varied=dict.fromkeys(known, 0))
     else:
         raise SettingError("recording must be a StateMonitor, or a result of simulate with traces.")
@@ -85,12 +104,15 @@ def eigenvalues_over_time(model: Model, recording: xr.Dataset | StateMonitor) ->
         slopes = [derivative(system.rates[0], symbol(name)) for name in ("u", "u_others")]
         own, coupling = np.vstack(list(evaluate(slopes))).T.reshape(2, *shape)
         values = _cluster_eigenvalues(neuron, recording, own, coupling)
+        dims, coordinates = ("cluster", "time"), {}
     else:
         size = len(system.names)
         slopes = [derivative(rate, symbol(x)) for rate in system.rates for x in system.names]
         parts = [sorted_eigenvalues(part.reshape(-1, size, size)) for part in evaluate(slopes)]
         values = np.vstack(parts).reshape(*shape, size)
-    return EigenvalueTraces(neuron.name, time * second, values * Hz)
+    variables = {"eigenvalues": EIGENVALUES.labelled((*dims, "mode"), values)}
+    coordinates = {**coordinates, "time": TIME.labelled("time", time)}
+    return EigenvalueTraces(xr.Dataset(variables, coordinates, {"name": neuron.name}))
 
 
 def _monitored(monitor: StateMonitor) -> dict[str, np.ndarray]:
@@ -106,13 +128,13 @@ def _monitored(monitor: StateMonitor) -> dict[str, np.ndarray]:
     return known | {name: np.asarray(getattr(monitor, name)) for name in monitor.record_variables}
 
 
-def _simulated(result: xr.Dataset) -> tuple[dict[str, np.ndarray], tuple[int, ...]]:
-    """The traces and the swept parameters, with the axes of a trace."""
+def _simulated(result: xr.Dataset) -> tuple[dict[str, np.ndarray], xr.DataArray]:
+    """The traces and the swept parameters, with the axes of a trace; and one trace."""
     traces = {str(name): item for name, item in result.data_vars.items() if "time" in item.dims}
     like = next(iter(traces.values()))
     known = {str(name): item for name, item in like.coords.items() if name != "time"}
     known |= {name.removesuffix("_trace"): item for name, item in traces.items()}
-    return {n: item.broadcast_like(like).values for n, item in known.items()}, like.shape
+    return {n: item.broadcast_like(like).values for n, item in known.items()}, like
 
 
 def _unrecorded(neuron: Neuron, recording: xr.Dataset | StateMonitor) -> set[str]:

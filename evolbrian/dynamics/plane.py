@@ -2,21 +2,24 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from brian2 import Quantity, second
 from contourpy import contour_generator
 
-from evolbrian.dynamics import style
 from evolbrian.dynamics.search import ContinuumError, Search, solve_each
 from evolbrian.dynamics.stability import Equilibria
-from evolbrian.dynamics.units import Axis, Span, axis_of, si_spans
+from evolbrian.dynamics.units import Span, si_spans
 from evolbrian.errors import SettingError, check_choice, check_integer
 from evolbrian.flow.system import Changes, System
 from evolbrian.neurons.forms import Model, Values, as_neuron
+from evolbrian.results import style
+from evolbrian.results.axes import Axis, axis_of
+from evolbrian.results.result import Result, dataset
 
 if TYPE_CHECKING:
+    import xarray as xr
     from matplotlib.axes import Axes
 
 MAX_RESOLUTION = 1000
@@ -106,7 +109,8 @@ def rate_axis(axis: Axis) -> Axis:
 
 
 @dataclass(frozen=True, repr=False)
-class PhasePlane:
+class PhasePlane(Result):
+    kind = "phase plane"
     x: Axis
     y: Axis
     grid: tuple[Quantity, Quantity]
@@ -116,6 +120,51 @@ class PhasePlane:
 
     def __repr__(self) -> str:
         return f"Phase plane of {self.x.name} and {self.y.name} in {self.equilibria!r}"
+
+    @property
+    def data(self) -> "xr.Dataset":
+        """`x_rate` and `y_rate` on the grid, and the points of the nullclines."""
+        axes = {"x": self.x, "y": self.y}
+        variables: dict[str, Any] = {
+            f"{side}_rate": rate_axis(axis).labelled(("y", "x"), self.rates[axis.name])
+            for side, axis in axes.items()
+            if axis.name in self.rates
+        }
+        lines = self.nullclines
+        variables["nullcline"] = ("point", np.repeat([*lines], [len(x) for x, _ in lines.values()]))
+        for k, (side, axis) in enumerate(axes.items()):
+            points = np.concatenate([np.asarray(line[k]) for line in lines.values()])
+            variables[f"nullcline_{side}"] = axis.labelled("point", points)
+        grid = {
+            "x": self.x.labelled("x", self.grid[0][0]),
+            "y": self.y.labelled("y", self.grid[1][:, 0]),
+        }
+        return dataset(variables, grid, {"name": self.equilibria.name})
+
+    def parts(self) -> "list[xr.Dataset]":
+        return [self.data, self.equilibria.data]
+
+    @classmethod
+    def from_parts(cls, parts: "list[xr.Dataset]") -> Self:
+        data, equilibria = parts
+        x, y = Axis.of(data["x"]), Axis.of(data["y"])
+        across, up = np.meshgrid(data["x"].values, data["y"].values)
+        rates, lines = {}, {}
+        for name, axis in (("x_rate", x), ("y_rate", y)):
+            if name in data:
+                rates[axis.name] = rate_axis(axis).quantity(data[name].values)
+                line = data.isel(point=data["nullcline"].values == axis.name)
+                lines[axis.name] = (
+                    x.quantity(line["nullcline_x"].values),
+                    y.quantity(line["nullcline_y"].values),
+                )
+        grid = (x.quantity(across), y.quantity(up))
+        return cls(x, y, grid, rates, lines, Equilibria.from_parts([equilibria]))
+
+    def tables(self) -> "dict[str, xr.Dataset]":
+        data = self.data
+        own = {"nullclines": data.drop_dims(["x", "y"]), "field": data.drop_dims("point")}
+        return own | self.equilibria.tables()
 
     def plot(self, trajectory: Any = None, ax: "Axes | None" = None) -> "Axes":
         """Draw the plane, with the traces of a `simulate` result or a `StateMonitor` if given."""
@@ -184,7 +233,7 @@ def phase_plane(
             name: (across.quantity(line[:, 0]), up.quantity(line[:, 1]))
             for name, line in zip(names, lines, strict=True)
         },
-        Equilibria(system, states, {}),
+        Equilibria.at(system, states, {}),
     )
 
 

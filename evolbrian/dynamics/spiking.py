@@ -7,26 +7,159 @@ the first half of `duration`), and pass further options such as `dt` or `seed` t
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import xarray as xr
-from brian2 import Hz, second
+from brian2 import second
 
 from evolbrian.dynamics.firing import REGIMES, Firing, late_mean, measure_firing
-from evolbrian.dynamics.spiking_results import Curves, Envelope, RegimeMap, Scatter, SetPoint
-from evolbrian.dynamics.units import Axis, axis_of, check_known
+from evolbrian.dynamics.units import check_known
 from evolbrian.errors import ModelError, SettingError, check_choice, unknown_name
 from evolbrian.model import Neuron
 from evolbrian.model.ports import Port, connect, extend
 from evolbrian.model.quantities import as_quantity, positive_setting
 from evolbrian.neurons.forms import Model, Values, as_neuron, counting_spikes
-from evolbrian.results.files import labelled
+from evolbrian.results import style
+from evolbrian.results.axes import RATE, Axis, axis_of
+from evolbrian.results.result import Result
 from evolbrian.simulation import simulate
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _ORIGIN = "approach_origin"
 _OWN_OPTIONS = ("duration", "transient", "hysteresis", "threshold", "parameters")
 _PASSED_ON = {"stimulus", "dt", "seed", "dtype", "backend", "workers", "executor", "progress"}
+_DIRECTIONS: dict[str, dict[str, Any]] = {
+    "up": {"color": style.BLUE, "marker": ">", "label": "from below"},
+    "down": {"color": style.ORANGE, "marker": "<", "label": "from above", "mfc": "none", "ms": 7},
+}
+_REGIME_COLOURS = ("#eef0f2", "#b7d9ee", style.BLUE, style.PURPLE, style.ORANGE)
+
+
+@dataclass(frozen=True, repr=False)
+class Simulated(Result):
+    data: xr.Dataset
+
+    @classmethod
+    def from_parts(cls, parts: list[xr.Dataset]) -> Self:
+        return cls(*parts)
+
+    @property
+    def name(self) -> str:
+        return str(self.data.attrs["name"])
+
+    @property
+    def axes(self) -> list[Axis]:
+        """The swept parameters, then what was measured."""
+        measured = next(iter(self.data.values()))
+        swept = [self.data[name] for name in measured.dims if name not in ("direction", "spike")]
+        return [Axis.of(item) for item in (*swept, measured)]
+
+    def __repr__(self) -> str:
+        return f"{self.name}\n{self.data!r}"
+
+    def _prepared(self, ax: "Axes | None", y_label: str) -> tuple["Axes", np.ndarray]:
+        x = self.axes[0]
+        return style.prepared(ax, x.label, y_label, self.name), x.shown(self.data[x.name])
+
+    def _draw(self, ax: "Axes", x: np.ndarray, values: np.ndarray, **look: Any) -> None:
+        """One line, or one for each direction."""
+        looks = _DIRECTIONS.values() if values.ndim == 2 else [{"color": style.BLUE, "marker": "o"}]
+        order = np.argsort(x)
+        for row, own in zip(np.atleast_2d(values), looks, strict=True):
+            ax.plot(x[order], row[order], **{"ms": 4, "lw": 1, **own, **look})
+        style.add_legend(ax)
+
+
+class Curves(Simulated):
+    """`data.rate`."""
+
+    kind = "rate curve"
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        ax, x = self._prepared(ax, "firing rate (Hz)")
+        self._draw(ax, x, self.data["rate"].values)
+        return ax
+
+
+class Envelope(Simulated):
+    """`data.low` and `data.high`."""
+
+    kind = "envelope"
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Pass the axes of a bifurcation diagram to add the oscillations to it."""
+        y = self.axes[1]
+        ax, x = self._prepared(ax, y.label)
+        for edge in ("low", "high"):
+            self._draw(ax, x, y.shown(self.data[edge]), ls="", zorder=1)
+        return ax
+
+
+class Scatter(Simulated):
+    """`data.interval` or `data.value`, along the axis `spike` and padded with NaN."""
+
+    kind = "spike diagram"
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        y = self.axes[1]
+        ax, x = self._prepared(ax, y.label)
+        (values,) = map(y.shown, self.data.values())
+        across = np.repeat(x, values.shape[-1])
+        ax.plot(across, values.ravel(), ".", ms=2, mew=0, color=style.INK, rasterized=True)
+        if not values.size:
+            style.say_empty(ax, "no spikes after the transient")
+        return ax
+
+
+class SetPoint(Simulated):
+    """`data.value`, `data.rate` and `data.settled`."""
+
+    kind = "set point"
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        y = self.axes[1]
+        ax, x = self._prepared(ax, f"set point of {y.label}")
+        drifting = x[~self.data["settled"].values]
+        if len(drifting):
+            look: dict[str, Any] = {"color": style.GREY, "transform": ax.get_xaxis_transform()}
+            ax.plot(drifting, np.full(len(drifting), 0.03), "x", label="not settled", **look)
+        self._draw(ax, x, y.shown(self.data["value"]))
+        rate = ax.twinx()
+        rate.plot(x, self.data["rate"], "s", ms=4, color=style.ORANGE, mfc="none")
+        rate.set_ylim(0, 1.1 * np.nanmax([1, *self.data["rate"].values]))
+        rate.set_ylabel("firing rate (Hz)", color=style.ORANGE)
+        rate.spines["top"].set_visible(False)
+        ax.yaxis.label.set_color(style.BLUE)
+        return ax
+
+
+class RegimeMap(Simulated):
+    """`data.rate` and `data.regime`."""
+
+    kind = "regime map"
+
+    def plot(self, show: str = "regime", ax: "Axes | None" = None) -> "Axes":
+        """Draw the "regime" or the "rate"."""
+        from matplotlib.colors import ListedColormap
+
+        y = self.axes[1]
+        values = self.data[check_choice("map", show, ("regime", "rate"))]
+        ax, x = self._prepared(ax, y.label)
+        up = y.shown(self.data[y.name])
+        grid = np.sort(x), np.sort(up)
+        cells = values.values[np.ix_(np.argsort(x), np.argsort(up))].T
+        if show == "rate":
+            mesh = ax.pcolormesh(*grid, cells, cmap="magma", rasterized=True)
+            ax.figure.colorbar(mesh, ax=ax, label="firing rate (Hz)")
+            return ax
+        codes = np.argmax(cells[..., None] == np.array(REGIMES), axis=-1)
+        colours = ListedColormap(_REGIME_COLOURS)
+        mesh = ax.pcolormesh(*grid, codes, cmap=colours, vmin=-0.5, vmax=4.5, rasterized=True)
+        ax.figure.colorbar(mesh, ax=ax).set_ticks(range(len(REGIMES)), labels=REGIMES)
+        return ax
 
 
 @dataclass
@@ -56,11 +189,13 @@ class Run:
             name for name in ("direction", *(a.name for a in self.axes)) if name in self.result.dims
         ]
         labelled_variables = {
-            name: labelled((*swept, "spike")[: values.ndim], values, dimensions)
-            for name, (values, dimensions) in variables.items()
+            name: axis.labelled((*swept, "spike")[: values.ndim], values)
+            for name, (values, axis) in variables.items()
         }
-        coordinates = {name: self.result[name].variable for name in swept}
-        return xr.Dataset(labelled_variables, coordinates, self.result.attrs)
+        coordinates: dict[str, Any] = {name: self.result[name].variable for name in swept}
+        coordinates |= {a.name: a.labelled(a.name, self.result[a.name]) for a in self.axes}
+        attrs = {**self.result.attrs, "name": self.neuron.name}
+        return xr.Dataset(labelled_variables, coordinates, attrs)
 
 
 def fi_curve(
@@ -77,7 +212,7 @@ def fi_curve(
         array([250., 500.])
     """
     run = _run(model, {parameter: values}, hysteresis=hysteresis, **options)
-    return Curves(run.neuron.name, run.axes, run.data(rate=(run.firing().rate, Hz.dim)))
+    return Curves(run.data(rate=(run.firing().rate, RATE)))
 
 
 def envelope(
@@ -92,9 +227,9 @@ def envelope(
     """The lowest and highest value of a variable, by default the first, against a parameter."""
     run = _run(model, {parameter: values}, [variable], False, hysteresis=hysteresis, **options)
     name = variable or run.neuron.states[0]
-    late, dimensions = run.late(name), run.neuron.dimensions(name)
-    data = run.data(low=(late.min(axis=-1), dimensions), high=(late.max(axis=-1), dimensions))
-    return Envelope(run.neuron.name, [*run.axes, axis_of(run.neuron, name, data["high"])], data)
+    late = run.late(name)
+    shown = axis_of(run.neuron, name, late.max(axis=-1))
+    return Envelope(run.data(low=(late.min(axis=-1), shown), high=(late.max(axis=-1), shown)))
 
 
 def interval_diagram(model: Model, parameter: str, values: Any, **options: Any) -> Scatter:
@@ -103,7 +238,7 @@ def interval_diagram(model: Model, parameter: str, values: Any, **options: Any) 
     times = run.result["spike_times"].values
     intervals = _packed(np.diff(np.where(times >= run.start, times, np.nan)))
     shown = Axis("interspike interval", "ms", 1e-3, second.dim)
-    return Scatter(run.neuron.name, [*run.axes, shown], run.data(interval=(intervals, second.dim)))
+    return Scatter(run.data(interval=(intervals, shown)))
 
 
 def reset_diagram(
@@ -117,7 +252,7 @@ def reset_diagram(
     after = np.take_along_axis(late, np.where(is_recorded, steps, 0), axis=-1)
     after = _packed(np.where(is_recorded, after, np.nan))
     shown = axis_of(run.neuron, variable, after)._replace(name=f"{variable} after the reset")
-    return Scatter(run.neuron.name, [*run.axes, shown], run.data(value=(after, shown.dimensions)))
+    return Scatter(run.data(value=(after, shown)))
 
 
 def regime_map(model: Model, sweep: Values, **options: Any) -> RegimeMap:
@@ -126,9 +261,9 @@ def regime_map(model: Model, sweep: Values, **options: Any) -> RegimeMap:
         raise SettingError('Give the values of two parameters, as in {"I": [...], "a": [...]}.')
     run = _run(model, sweep, **options)
     firing = run.firing()
-    data = run.data(rate=(firing.rate, Hz.dim))
+    data = run.data(rate=(firing.rate, RATE))
     data["regime"] = (data["rate"].dims, np.array(REGIMES)[firing.regime])
-    return RegimeMap(run.neuron.name, run.axes, data)
+    return RegimeMap(data)
 
 
 def set_point(
@@ -145,11 +280,11 @@ def set_point(
     mean = late_mean(run.late(variable))
     settled, shown = np.isfinite(mean), axis_of(run.neuron, variable, mean)
     data = run.data(
-        value=(mean, shown.dimensions),
-        rate=(np.where(settled, run.firing().rate, np.nan), Hz.dim),
+        value=(mean, shown),
+        rate=(np.where(settled, run.firing().rate, np.nan), RATE),
     )
     data["settled"] = (parameter, settled)
-    return SetPoint(run.neuron.name, [*run.axes, shown], data)
+    return SetPoint(data)
 
 
 def _run(

@@ -1,22 +1,28 @@
 """`equilibria` and `jacobian`: where a model rests, and whether it stays there."""
 
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import sympy
 from brian2 import Hz, Quantity
 
-from evolbrian.dynamics import style
 from evolbrian.dynamics.search import Search
-from evolbrian.dynamics.units import Axis, named_state, si_spans, state_axes
+from evolbrian.dynamics.units import named_state, si_spans, state_axes
 from evolbrian.flow.symbolic import symbol
 from evolbrian.flow.system import Changes, System, derivative, sorted_eigenvalues
 from evolbrian.neurons.forms import Model, Values, as_neuron
+from evolbrian.results import style
+from evolbrian.results.axes import EIGENVALUES, Axis
+from evolbrian.results.result import Result, dataset
 
 if TYPE_CHECKING:
+    import xarray as xr
     from matplotlib.axes import Axes
+
+_AXIS = "equilibrium"
 
 
 @dataclass(frozen=True)
@@ -33,12 +39,20 @@ class Equilibrium:
         return self.kind.startswith("stable")
 
 
-class Equilibria(list[Equilibrium]):
+class Equilibria(list[Equilibrium], Result):
     """A list of equilibria, in the order of the first variable."""
 
-    def __init__(self, system: System, states: np.ndarray, changes: Changes) -> None:
-        self.name, self.notes = system.neuron.name, system.notes
-        self.variables: dict[str, Axis] = state_axes(system, [states])
+    kind = "equilibria"
+
+    def __init__(
+        self, points: Iterable[Equilibrium], name: str, variables: dict[str, Axis], notes: list[str]
+    ) -> None:
+        super().__init__(points)
+        self.name, self.variables, self.notes = name, variables, notes
+
+    @classmethod
+    def at(cls, system: System, states: np.ndarray, changes: Changes) -> Self:
+        found = cls([], system.neuron.name, state_axes(system, [states]), system.notes)
         for state in states:
             slopes = system.linearise(state, changes)[1]
             eigenvalues = sorted_eigenvalues(slopes)
@@ -47,9 +61,46 @@ class Equilibria(list[Equilibrium]):
             doubt = 0.1 * np.abs(sorted_eigenvalues(nearby[1]).real - eigenvalues.real)
             kind = classify(eigenvalues, doubt)
             attainable = bool(system.attainable(state, changes))
-            self.append(
-                Equilibrium(named_state(self.variables, state), eigenvalues * Hz, kind, attainable)
+            found.append(
+                Equilibrium(named_state(found.variables, state), eigenvalues * Hz, kind, attainable)
             )
+        return found
+
+    @property
+    def data(self) -> "xr.Dataset":
+        """Each state variable, `kind`, `stable`, `attainable` and `eigenvalues`."""
+        values = np.array([np.asarray(point.eigenvalues) for point in self], complex)
+        own = {
+            "kind": (_AXIS, np.array([point.kind for point in self], str)),
+            "stable": (_AXIS, np.array([point.stable for point in self], bool)),
+            "attainable": (_AXIS, np.array([point.attainable for point in self], bool)),
+            "eigenvalues": EIGENVALUES.labelled(
+                (_AXIS, "mode"), values.reshape(len(self), len(self.variables))
+            ),
+        }
+        states = {
+            f"{name}_state" if name in (*own, _AXIS, "mode") else name: axis.labelled(
+                _AXIS, [float(point.state[name]) for point in self]
+            )
+            for name, axis in self.variables.items()
+        }
+        return dataset(states | own, attrs={"name": self.name, "notes": json.dumps(self.notes)})
+
+    @classmethod
+    def from_parts(cls, parts: "list[xr.Dataset]") -> Self:
+        (data,) = parts
+        states = [item for item in data.values() if item.dtype.kind == "f"]
+        variables = {axis.name: axis for axis in map(Axis.of, states)}
+        columns = (data[name].values for name in ("eigenvalues", "kind", "attainable"))
+        points = [
+            Equilibrium(named_state(variables, state), values * Hz, str(kind), bool(attainable))
+            for state, values, kind, attainable in zip(np.transpose(states), *columns, strict=True)
+        ]
+        return cls(points, data.attrs["name"], variables, json.loads(data.attrs["notes"]))
+
+    def tables(self) -> "dict[str, xr.Dataset]":
+        data = self.data
+        return {"equilibria": data.drop_dims("mode"), "eigenvalues": data[["eigenvalues"]]}
 
     def __repr__(self) -> str:
         lines = [f"{self.name}: {len(self)} {'equilibrium' if len(self) == 1 else 'equilibria'}"]
@@ -92,7 +143,7 @@ def equilibria(
     """
     neuron = as_neuron(model, parameters)
     system = System(neuron, frozen, time)
-    return Equilibria(system, Search(system, si_spans(neuron, ranges)).at({}), {})
+    return Equilibria.at(system, Search(system, si_spans(neuron, ranges)).at({}), {})
 
 
 def jacobian(model: Model, *, parameters: Mapping[str, Any] | None = None) -> sympy.Matrix:

@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from brian2 import Quantity
 
-from evolbrian.dynamics import style
 from evolbrian.dynamics.all_branches import Traced, is_covered, trace_branches
 from evolbrian.dynamics.loci import FoldTracer, HopfTracer
 from evolbrian.dynamics.one_parameter import early_ends, system_varying
 from evolbrian.dynamics.search import Search
 from evolbrian.dynamics.tracing import STALLED, Curve
-from evolbrian.dynamics.units import Axis, Span, axis_of, named_state, si_spans, state_axes
+from evolbrian.dynamics.units import Span, named_state, si_spans, state_axes
 from evolbrian.errors import SettingError
 from evolbrian.flow.system import System
 from evolbrian.neurons.forms import Model, Values, as_neuron
+from evolbrian.results import style
+from evolbrian.results.axes import Axis, axis_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,66 +1,18 @@
-"""The units in which results are shown, and ranges given with units."""
+"""Ranges and states with their units."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from brian2 import Hz, Quantity, second, volt
 
 from evolbrian.errors import SettingError, unknown_name
 from evolbrian.flow.system import System
 from evolbrian.model import Neuron
-from evolbrian.model.quantities import as_quantity, parse_quantity, unit_name
+from evolbrian.model.quantities import as_quantity, unit_name
+from evolbrian.model.unit_symbols import as_expression, si_symbol
+from evolbrian.results.axes import Axis, axis_of
 
 type Span = tuple[float, float]
-
-
-class Axis(NamedTuple):
-    """A variable or parameter with the unit to show it in."""
-
-    name: str
-    unit: str  # as Brian2 writes it; empty for none
-    size: float  # of that unit, in SI units
-    dimensions: Any
-
-    @property
-    def symbol(self) -> str:
-        return self.unit.replace("**2", "\u00b2").replace("**3", "\u00b3")
-
-    @property
-    def label(self) -> str:
-        return f"{self.name} ({self.symbol})" if self.unit else self.name
-
-    def shown(self, value: Any) -> Any:
-        """A quantity or SI value as a plain number in this unit."""
-        return np.asarray(value) / self.size
-
-    def text(self, value: Any, digits: int = 6) -> str:
-        return f"{self.shown(value):.{digits}g} {self.symbol}".rstrip().replace(" 1/", "/")
-
-    def quantity(self, si_value: Any) -> Quantity:
-        return Quantity(si_value, dim=self.dimensions)
-
-
-def axis_of(neuron: Neuron, name: str, typical: Any = 0.0) -> Axis:
-    """The unit that the model was written in, or else one that suits the `typical` SI values."""
-    dimensions = second.dim if name == "t" else neuron.dimensions(name)
-    usual = {volt.dim: "mV", second.dim: "ms", Hz.dim: "Hz"}
-    if dimensions.is_dimensionless:
-        return Axis(name, "", 1.0, dimensions)
-    written = neuron.written_units
-    alike = (unit for other, unit in written.items() if neuron.dimensions(other) == dimensions)
-    if unit := written.get(name) or usual.get(dimensions) or next(alike, None):
-        return Axis(name, unit, float(parse_quantity(unit)), dimensions)
-    values = np.abs(np.append(np.asarray(typical), np.asarray(neuron.parameters.get(name, 0.0))))
-    largest = values[np.isfinite(values)].max()
-    best = Quantity(largest or 1.0, dim=dimensions).get_best_unit()
-    for unit in (str(best).replace("^", "**").replace(" ", "*"), repr(best)):
-        try:
-            if (parsed := parse_quantity(unit)).dim == dimensions:
-                return Axis(name, unit, float(parsed), dimensions)
-        except ValueError:
-            continue
-    return Axis(name, unit_name(dimensions), 1.0, dimensions)
 
 
 def given_axis(neuron: Neuron, name: str) -> Axis:
@@ -68,7 +20,8 @@ def given_axis(neuron: Neuron, name: str) -> Axis:
     dimensions = neuron.dimensions(name)
     if dimensions.is_dimensionless or name in neuron.written_units:
         return axis_of(neuron, name)
-    return Axis(name, unit_name(dimensions), 1.0, dimensions)
+    unit = unit_name(dimensions)
+    return Axis.in_unit(name, unit if unit.isalpha() else as_expression(si_symbol(dimensions)))
 
 
 def check_known(neuron: Neuron, name: str) -> None:

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import xarray as xr
 from brian2 import second
 from brian2.units.fundamentalunits import DIMENSIONLESS
 
@@ -22,6 +21,7 @@ from evolbrian.model.group import check_time_step
 from evolbrian.model.quantities import positive_setting
 from evolbrian.neurons.forms import Model, Values, as_neuron, counting_spikes
 from evolbrian.results.files import delivered, labelled, provenance
+from evolbrian.results.simulation import Simulation
 from evolbrian.simulation.grid import Grid, Sweep, swept_values
 from evolbrian.simulation.stimulated import stimulate
 from evolbrian.simulation.stimuli import as_stimuli
@@ -67,7 +67,7 @@ def simulate(
     executor: Any = None,
     out: PathLike | None = None,
     progress: bool = True,
-) -> xr.Dataset:
+) -> Simulation:
     """Simulate a model for every combination of the swept values, in one run.
 
     Args:
@@ -193,7 +193,7 @@ def simulate(
         "method": model.method,
         "dtype": precision.__name__,
     }
-    return delivered(xr.Dataset(variables, coordinates, provenance(settings, execution)), execution)
+    return delivered(Simulation(variables, coordinates, provenance(settings, execution)), execution)
 
 
 def _batch_and_window(backend: str, cells: int, windowed_arrays: int) -> tuple[int, int]:

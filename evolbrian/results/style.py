@@ -1,4 +1,4 @@
-"""What the plots of this package share."""
+"""What the plots of all results share."""
 
 from itertools import pairwise
 from pathlib import Path
