@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from brian2 import Hz, ms
+from brian2 import ms
 
 import evolbrian as eb
 
@@ -51,7 +51,7 @@ def authors_network(shared: Path) -> None:
     network = eb.load_network(shared / "models/cnn_mnist_99.14.mat")
     data = eb.load_dataset(shared / "data/mnist")
     print(f"ANN: {100 * np.mean(network.forward(data.values()).argmax(1) == data.y):.2f}%")
-    protocol = {"rule": "released", "rate": 200 * Hz, "duration": 100 * ms, "trials": IMAGES}
+    protocol = {"protocol": "paper", "rule": "released", "duration": 100 * ms, "trials": IMAGES}
     for neuron in ("if", "evol", "adap-evol"):
         runs = [eb.classify(network, data, neuron, seed=seed, **protocol) for seed in range(1, 6)]
         print(

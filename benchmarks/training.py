@@ -28,13 +28,13 @@ type Step = Callable[[int], float]  # makes so many updates, and gives their sum
 
 
 def evolbrian_step(network: eb.Network, data: eb.Dataset, steps: int) -> Step:
-    from evolbrian.classification.protocol import choose_protocol
+    from evolbrian.classification.protocol import Choices, choose_protocol
     from evolbrian.training.schedule import Schedule
     from evolbrian.training.spiking import spiking_problem
     from evolbrian.training.unrolled import Unrolled
 
     given = {"input": "poisson", "rate": 1000 * Hz, "duration": steps * ms, "dt": None}
-    protocol = choose_protocol(network, None, rule=None, reset=None, **given)
+    protocol = choose_protocol(network, Choices(**given))
     problem = spiking_problem(Unrolled(network, protocol, ["b", "c"]), data)
     state, advance = updater(problem, Schedule(1, len(data), 1e-3, seed=1), 10**6)
 

@@ -20,8 +20,8 @@ network = eb.normalise(eb.load_network([features, readout], "28x28-300-10"), tra
 print(network)
 protocols: dict[str, dict] = {
     "IF, constant input": {},  # the default, which loses least
-    "IF, Poisson input": {"neuron": eb.IF()},
-    "Evol, Poisson input": {"neuron": eb.Evol()},
+    "IF, Poisson input": {"protocol": "paper", "neuron": eb.IF()},
+    "Evol, Poisson input": {"protocol": "paper", "neuron": eb.Evol()},
 }
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3.6), sharey=True, layout="constrained")

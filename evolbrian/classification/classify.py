@@ -9,18 +9,17 @@ import xarray as xr
 from brian2 import second
 
 from evolbrian.classification.classification import Classification
-from evolbrian.classification.network_job import NetworkResult
-from evolbrian.classification.network_run import NetworkRun
+from evolbrian.classification.job import NetworkResult
 from evolbrian.classification.preparation import (
+    Scaling,
     analog_values,
     check_data,
-    choose_method,
-    normalised_for,
     open_pair,
 )
-from evolbrian.classification.protocol import choose_protocol, follows_paper
+from evolbrian.classification.protocol import Choices, choose_protocol
 from evolbrian.classification.recording import choose_recording, label_traces
 from evolbrian.classification.report import MAX_COUNTS, MAX_TRIALS, compare_layers
+from evolbrian.classification.run import NetworkRun
 from evolbrian.classification.trials import choose_trials, noise_keys
 from evolbrian.engine.execution import Execution
 from evolbrian.engine.job import check_result_size, float_type
@@ -35,6 +34,7 @@ def classify(
     data: Any,
     neuron: Any = None,
     *,
+    protocol: str | None = None,
     rule: str | None = None,
     reset: str | None = None,
     input: str | None = None,
@@ -62,16 +62,18 @@ def classify(
 ) -> Classification:
     """Present each item of a data set to a network, and measure its output over time.
 
-    The bundled networks, and any network for which a neuron is named, run the paper's protocol:
-    Evol, Poisson input at 200 Hz, 200 ms. Others run IF neurons with reset by subtraction and
-    constant input at 1000 Hz for 300 ms. Recordings of events drive the input directly. A network
-    from `train` runs as it was trained. `result.settings` states what was used.
+    An imported network runs the protocol "lossless": IF neurons with reset by subtraction, and
+    constant input at 1000 Hz for 300 ms. Naming a neuron changes the neuron alone. The bundled
+    networks, and hand-built ones for which a neuron is named, run "paper": Evol, Poisson input at
+    200 Hz, 200 ms. Recordings of events drive the input directly. A network from `train` runs as
+    it was trained. `result.settings` states what was used.
 
     Args:
         network: A network, or anything that `load_network` opens.
         data: A data set, or anything that `load_dataset` opens, such as an (x, y) pair.
         neuron: A model or its name; a list with one a layer; or a dictionary by layer name, in
             which "output" and "default" are allowed too.
+        protocol: "paper" or "lossless": the defaults of the neuron, input, rate and duration.
         rule, reset: For models that are given by name or left at their default.
         input: "poisson", "regular" or "constant".
         rate: The input rate that stands for the value 1.
@@ -97,35 +99,22 @@ def classify(
     """
     network, data = open_pair(network, data, mean=mean, std=std)
     items = choose_trials("trials", trials, len(data))
-    is_paper = follows_paper(network, neuron, rule)
-    method = choose_method(network, normalise, percentile, calibration, is_paper)
+    choices = Choices(protocol, neuron, rule, reset, input, rate, duration, dt, readout)
+    scaling = Scaling(normalise, percentile, calibration)
+    method = scaling.method_for(network, choices.protocol_for(network))
     if report and not network.has_analog_form:
         raise SettingError("The report needs an analog form, which this network does not have.")
-    protocol = choose_protocol(
-        network,
-        neuron,
-        rule=rule,
-        reset=reset,
-        input=input,
-        rate=rate,
-        duration=duration,
-        dt=dt,
-        readout=readout,
-        is_normalised=method != "none",
-        data=data,
-        items=items,
-    )
+    chosen = choose_protocol(network, choices, data, items, is_normalised=method != "none")
     precision = float_type(dtype)
     execution = Execution(backend, workers, progress, seed, executor, out)
     batch = None if batch is None else check_integer("batch", batch)
-    check_data(network, data, protocol.input)
+    check_data(network, data, chosen.input)
     per_step = 16.0 * len(network.shapes) + 8
     check_result_size(
-        "The measures over time", 4 * per_step * protocol.steps, "Shorten the duration."
+        "The measures over time", 4 * per_step * chosen.steps, "Shorten the duration."
     )
-    calibration = data if calibration is None else calibration
-    network = normalised_for(network, protocol, method, calibration, percentile)
-    run = NetworkRun(network, protocol, precision, data, execution)
+    network = scaling.applied(network, method, chosen, data)
+    run = NetworkRun(network, chosen, precision, data, execution)
     recorded, places = choose_recording(run, record, record_trials, items)
 
     keys = noise_keys(data, items, execution.seed)
@@ -139,7 +128,7 @@ def classify(
         "dtype": precision.__name__,
         "normalise": network.metadata.get("normalisation", {}).get("method", "none"),
         **{key: network.metadata.get(key) for key in ("normalisation", "mean", "std")},
-        **protocol.to_json(),
+        **chosen.to_json(),
     }
     summary = _summarise(run, items, result).assign_attrs(provenance(settings, execution))
     if not recorded and not report:

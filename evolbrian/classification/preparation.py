@@ -1,6 +1,7 @@
 """Make a network and a data set fit each other and a protocol."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -71,42 +72,47 @@ def analog_values(data: Data, items: np.ndarray, protocol: Protocol) -> np.ndarr
     return data.as_values(items, duration * second, protocol.rate * duration).x
 
 
-def choose_method(
-    network: Network,
-    method: str | None,
-    percentile: float | None,
-    calibration: Any,
-    is_paper: bool = False,
-) -> str | None:
-    """Only a foreign analog network is normalised unasked, and only once: None says it has been.
+@dataclass(frozen=True)
+class Scaling:
+    """What the user stated of the normalisation."""
 
-    The paper's protocol runs DeepLearnToolbox networks as they are, as its authors do.
-    """
-    if method is None and percentile is None and calibration is None:
-        if "normalisation" in network.metadata:
-            return None
-        origin = network.metadata.get("imported_from")
-        if origin is None or (is_paper and origin == "mat") or not network.has_analog_form:
-            return "none"
-    method = check_choice("normalisation", method or DEFAULT_METHOD, METHODS)
-    if percentile is not None and method not in ("percentile", "channel"):
-        raise SettingError(f'A percentile goes with "percentile" or "channel", not {method!r}.')
-    if calibration is not None and method in ("none", "model"):
-        raise SettingError(f"The normalisation {method!r} takes no calibration.")
-    return method
+    method: str | None = None
+    percentile: float | None = None
+    calibration: Any = None
 
+    @property
+    def is_stated(self) -> bool:
+        return any(value is not None for value in vars(self).values())
 
-def normalised_for(
-    network: Network, protocol: Protocol, method: str | None, data: Any, percentile: float | None
-) -> Network:
-    if method == "none":
-        return network
-    if method is not None:
-        data = as_dataset(data)
-        if isinstance(data, EventDataset):
-            data = analog_values(data, spread_over(data), protocol)
-        network = normalise(network, data, method, percentile=percentile)
-    # A reset to a value throws charge away, and the more so the faster a neuron fires.
-    resets = {getattr(model, "reset_mode", None) for model in protocol.neurons.values()}
-    spikes_a_step = 1 if resets == {"subtract"} else 0.5
-    return with_ceiling(network, spikes_a_step / (protocol.rate * protocol.dt))
+    def method_for(self, network: Network, protocol: str | None = None) -> str | None:
+        """Only a foreign analog network is normalised unasked, and once: None says it has been.
+
+        The paper's protocol runs DeepLearnToolbox networks as they are, as its authors do.
+        """
+        if not self.is_stated:
+            if "normalisation" in network.metadata:
+                return None
+            origin = network.metadata.get("imported_from")
+            if not origin or (protocol, origin) == ("paper", "mat") or not network.has_analog_form:
+                return "none"
+        method = check_choice("normalisation", self.method or DEFAULT_METHOD, METHODS)
+        if self.percentile is not None and method not in ("percentile", "channel"):
+            raise SettingError(f'A percentile goes with "percentile" or "channel", not {method!r}.')
+        if self.calibration is not None and method in ("none", "model"):
+            raise SettingError(f"The normalisation {method!r} takes no calibration.")
+        return method
+
+    def applied(
+        self, network: Network, method: str | None, protocol: Protocol, data: Data
+    ) -> Network:
+        if method == "none":
+            return network
+        if method is not None:
+            items: Any = data if self.calibration is None else as_dataset(self.calibration)
+            if isinstance(items, EventDataset):
+                items = analog_values(items, spread_over(items), protocol)
+            network = normalise(network, items, method, percentile=self.percentile)
+        # A reset to a value throws charge away, and the more so the faster a neuron fires.
+        resets = {getattr(model, "reset_mode", None) for model in protocol.neurons.values()}
+        spikes_a_step = 1 if resets == {"subtract"} else 0.5
+        return with_ceiling(network, spikes_a_step / (protocol.rate * protocol.dt))

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from brian2 import Hz, ms, second
 
 from evolbrian.classification.encoders import EVENTS, INPUTS, SEQUENCE
-from evolbrian.classification.network_plan import READOUTS
+from evolbrian.classification.plan import READOUTS
 from evolbrian.conversion.nir.neurons import SILENT, nir_kind, with_reset
 from evolbrian.datasets import Dataset, EventDataset
 from evolbrian.datasets.sequences import SequenceDataset
@@ -18,24 +19,60 @@ from evolbrian.model.group import check_time_step
 from evolbrian.model.quantities import positive_setting
 from evolbrian.networks import Network
 from evolbrian.neurons import find_neuron
+from evolbrian.neurons.catalogue import BUILT_IN
 from evolbrian.simulation.stimuli import check_rate
 from evolbrian.synapses.layer import choose_neurons
 
-PAPER = {
-    "neuron": "evol",
-    "reset": "value",
-    "input": "poisson",
-    "rate": 200 * Hz,
-    "duration": 200 * ms,
+#: The defaults of each named protocol. `start` is the potential of neurons that are
+#: given by name in a normalised network: from half the threshold, a count is the rounded
+#: activation rather than its floor.
+PROTOCOLS: dict[str, dict[str, Any]] = {
+    "paper": {
+        "neuron": "evol",
+        "reset": "value",
+        "start": None,
+        "input": "poisson",
+        "rate": 200 * Hz,
+        "duration": 200 * ms,
+    },
+    # What loses least in conversion: no input noise, and no charge thrown away at a reset.
+    "lossless": {
+        "neuron": "if",
+        "reset": "subtract",
+        "start": 0.5,
+        "input": "constant",
+        "rate": 1000 * Hz,
+        "duration": 300 * ms,
+    },
 }
-# What loses least in conversion: no input noise, and no charge thrown away at a reset.
-LOSSLESS = {
-    "neuron": "if",
-    "reset": "subtract",
-    "input": "constant",
-    "rate": 1000 * Hz,
-    "duration": 300 * ms,
-}
+_OWN_INPUTS = {EventDataset: EVENTS, SequenceDataset: SEQUENCE}
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user stated of a protocol; None leaves it to the defaults."""
+
+    protocol: str | None = None
+    neuron: Any = None
+    rule: str | None = None
+    reset: str | None = None
+    input: str | None = None
+    rate: Any = None
+    duration: Any = None
+    dt: Any = None
+    readout: str | None = None
+
+    def stated(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+    def protocol_for(self, network: Network) -> str:
+        if self.protocol is not None and network.metadata.get("spiking"):
+            raise SettingError("A network that was trained on spikes has a protocol of its own.")
+        # A named model on hand-built weights is the paper's kind of experiment, not a conversion.
+        is_named = self.neuron is not None or self.rule is not None
+        usual = "paper" if is_named and "imported_from" not in network.metadata else "lossless"
+        name = self.protocol or network.metadata.get("protocol", usual)
+        return check_choice("protocol", name, PROTOCOLS)
 
 
 @dataclass(frozen=True)
@@ -62,84 +99,98 @@ class Protocol:
         }
 
 
-def follows_paper(network: Network, neuron: Any, rule: str | None) -> bool:
-    return neuron is not None or rule is not None or network.metadata.get("protocol") == "paper"
-
-
 def choose_protocol(
     network: Network,
-    neuron: Any,
-    *,
-    rule: str | None,
-    reset: str | None,
-    input: str | None,
-    rate: Any,
-    duration: Any,
-    dt: Any,
-    readout: str | None = None,
-    is_normalised: bool = False,
+    choices: Choices,
     data: Dataset | EventDataset | None = None,
     items: Any = None,
+    *,
+    is_normalised: bool = False,
 ) -> Protocol:
-    """The paper's protocol for its networks or when a model is named; else what converts best.
-
-    A network from `train` has as its defaults the settings that it was trained with. Recordings
-    and sequences run for as long as the chosen `items` of `data` last.
-    """
-    own = {EventDataset: EVENTS, SequenceDataset: SEQUENCE}
-    own_input = next((name for kind, name in own.items() if isinstance(data, kind)), None)
-    trained = network.metadata.get("trained_with", {})
-    is_paper = follows_paper(network, neuron, rule)
-    defaults = PAPER if is_paper else LOSSLESS
-    default = find_neuron(defaults["neuron"], rule=rule, reset=reset or defaults["reset"])
-    if is_normalised and not is_paper:
-        # From half the threshold, a count is the rounded activation rather than its floor.
-        default = default.with_parameters(v=0.5)
-    neurons = choose_neurons(network, neuron, default, rule=rule, reset=reset)
-    if is_spike_trained := bool(network.metadata.get("spiking")):
-        check_named_by_layer(network, neuron, rule)
-        neurons = {
-            name: with_reset(model, reset) if reset and nir_kind(model) else model
-            for name, model in neurons.items()
-        }
-    if dt is None and trained:
-        dt = trained["dt_ms"] * ms
-    elif dt is None:
-        dt = min(model.dt or 1 * ms for model in neurons.values())
+    """Merge tables of settings, of which the later win: the named protocol, what suits the
+    chosen `items` of `data`, what the network was trained with, and what the user stated."""
+    named = PROTOCOLS[choices.protocol_for(network)]
+    neurons = _choose_models(network, choices, named | ({} if is_normalised else {"start": None}))
+    stated = _trained_with(network) | choices.stated()
+    dt = stated.get("dt", min(model.dt or 1 * ms for model in neurons.values()))
     step = positive_setting("dt", dt, second)
     for model in neurons.values():
         check_time_step(model, step)
-    if duration is None and "duration_ms" in trained:
-        duration = trained["duration_ms"] * ms
-    elif duration is None and isinstance(data, EventDataset):
-        duration = data.steps(range(len(data)) if items is None else items, step) * step * second
-    elif duration is None and isinstance(data, SequenceDataset):
-        duration = data.steps * step * second
-    elif duration is None:
-        duration = defaults["duration"]
-    steps = count_steps("duration", duration, step)
-    if rate is None and trained:
-        rate = trained["rate_hz"] * Hz
-    elif rate is None and is_spike_trained:
-        rate = Hz / max(step, float(getattr(network.output.neuron, "dt", None) or 0))
-    elif rate is None:  # an analog network for events takes their counts
-        rate = Hz / (steps * step) if own_input == EVENTS else defaults["rate"]
-    frequency = positive_setting("rate", rate, Hz)
-    check_rate(frequency, step)
-    if own_input and input not in (None, own_input):
+    chosen = named | _suited_to(network, data, items, step, stated.get("duration")) | stated
+    steps = count_steps("duration", chosen["duration"], step)
+    rate = positive_setting("rate", chosen["rate"], Hz)
+    check_rate(rate, step)
+    kind = _choose_input(network, data, chosen["input"], choices)
+    readout = _choose_readout(chosen.get("readout"), neurons[network.output.name])
+    return Protocol(neurons, kind, rate, step, steps, readout)
+
+
+def _trained_with(network: Network) -> dict[str, Any]:
+    units = {"ms": ms, "hz": Hz}
+    settings = {}
+    for key, value in network.metadata.get("trained_with", {}).items():
+        name, _, unit = key.partition("_")
+        settings[name] = value * units[unit] if unit in units else value
+    return settings
+
+
+def _suited_to(
+    network: Network, data: Any, items: Any, step: float, duration: Any
+) -> dict[str, Any]:
+    """Recordings and sequences run for as long as they last."""
+    settings = {}
+    if isinstance(data, SequenceDataset):
+        settings["duration"] = data.steps * step * second
+    if isinstance(data, EventDataset):
+        if duration is None:
+            items = range(len(data)) if items is None else items
+            duration = data.steps(items, step) * step * second
+        # An analog network takes the events' counts.
+        steps = count_steps("duration", duration, step)
+        settings = {"duration": duration, "rate": Hz / (steps * step)}
+    if network.metadata.get("spiking"):
+        settings["rate"] = Hz / max(step, float(getattr(network.output.neuron, "dt", None) or 0))
+    return settings
+
+
+def _choose_models(
+    network: Network, choices: Choices, defaults: dict[str, Any]
+) -> dict[str, Neuron]:
+    """A model that is given by name has the protocol's reset and start, as the default has."""
+    rule, reset, given = choices.rule, choices.reset, choices.neuron
+
+    @cache
+    def find(model: Any) -> Any:
+        if not isinstance(model, str) or model.lower() not in BUILT_IN:
+            return None if model is None else find_neuron(model, rule=rule, reset=reset)
+        found = find_neuron(model, rule=rule, reset=reset or defaults["reset"])
+        return found if defaults["start"] is None else found.with_parameters(v=defaults["start"])
+
+    if isinstance(given, Mapping):
+        found: Any = {layer: find(model) for layer, model in given.items()}
+    else:
+        found = list(map(find, given)) if isinstance(given, list | tuple) else find(given)
+    neurons = choose_neurons(network, found, find("evol" if rule else defaults["neuron"]))
+    if not network.metadata.get("spiking"):
+        return neurons
+    check_named_by_layer(network, given, rule)
+    return {
+        name: with_reset(model, reset) if reset and nir_kind(model) else model
+        for name, model in neurons.items()
+    }
+
+
+def _choose_input(network: Network, data: Any, chosen: str, choices: Choices) -> str:
+    own = next((name for kind, name in _OWN_INPUTS.items() if isinstance(data, kind)), None)
+    if own and choices.input not in (None, own):
         raise SettingError(
-            f"The data drives the network with its own {own_input}, not as {input!r}."
+            f"The data drives the network with its own {own}, not as {choices.input!r}."
         )
-    if not own_input and not input and trained.get("input") in (EVENTS, SEQUENCE):
+    if not own and not choices.input and chosen in _OWN_INPUTS.values():
         raise DataError(
             f"The network takes items with a time axis, as (steps, *{network.input_shape})."
         )
-    kind = own_input or check_choice(
-        "input", input or trained.get("input", defaults["input"]), INPUTS
-    )
-    readout = readout or trained.get("readout")
-    output = neurons[network.output.name]
-    return Protocol(neurons, kind, frequency, step, steps, _choose_readout(readout, output))
+    return own or check_choice("input", chosen, INPUTS)
 
 
 def check_named_by_layer(network: Network, neuron: Any, rule: str | None = None) -> None:

@@ -8,8 +8,8 @@ import numpy as np
 import xarray as xr
 from brian2 import second
 
-from evolbrian.classification.network_plan import group_name
-from evolbrian.classification.network_run import NetworkRun
+from evolbrian.classification.plan import group_name
+from evolbrian.classification.run import NetworkRun
 from evolbrian.classification.trials import choose_trials
 from evolbrian.engine.job import check_result_size
 from evolbrian.engine.population import SPIKES

@@ -16,6 +16,11 @@ if TYPE_CHECKING:
 @click.argument("model")
 @click.option("--data", required=True, metavar="NAME_OR_PATH", help="Such as fashion-mnist.")
 @click.option("--neuron", metavar="NAME_OR_FILE", help="if, lif, evol, adap-evol or a TOML file.")
+@click.option(
+    "--protocol",
+    type=click.Choice(["paper", "lossless"]),
+    help="The defaults: Evol with Poisson input, or IF with constant input.",
+)
 @click.option("--rule", type=click.Choice(["paper", "released"]), help="The Evol rule.")
 @click.option("--input", type=click.Choice(["poisson", "regular", "constant"]))
 @click.option("--reset", type=click.Choice(["value", "subtract"]))

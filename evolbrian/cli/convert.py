@@ -39,7 +39,7 @@ def convert(
     and `classify` normalises it when it runs.
     """
     from evolbrian.classification import classify
-    from evolbrian.classification.preparation import choose_method, open_pair
+    from evolbrian.classification.preparation import Scaling, open_pair
     from evolbrian.classification.report import MAX_TRIALS
     from evolbrian.conversion import normalise, to_nir
     from evolbrian.storage import check_output
@@ -51,10 +51,11 @@ def convert(
     network, items = open_network(model, options), None
     if data is not None:
         network, items = open_pair(network, data)
-    calibration, level = options["calibration"], options["percentile"]
-    method = choose_method(network, options["normalise"], level, calibration)
-    if method and (items or calibration or options["normalise"] or level is not None):
-        network = normalise(network, calibration or items, method, percentile=level)
+    scaling = Scaling(options["normalise"], options["percentile"], options["calibration"])
+    method = scaling.method_for(network)
+    if method and (items or scaling.is_stated):
+        calibration = scaling.calibration or items
+        network = normalise(network, calibration, method, percentile=scaling.percentile)
     report = None
     if items is not None and network.has_analog_form:
         kept = "none" if method == "none" else None

@@ -18,7 +18,7 @@ from evolbrian.conversion.standardisation import fold_standardisation
 from evolbrian.conversion.weights import read_safetensors
 from evolbrian.errors import DataError, SettingError, check_integer, unknown_name
 from evolbrian.networks import Network
-from evolbrian.networks.files import BUNDLED, is_saved_network, read_network
+from evolbrian.networks.files import BUNDLED, is_saved_network
 from evolbrian.storage import read_arrays, user_path
 
 _FROM_TORCH = "Load it in PyTorch and pass the module, or export it with torch.onnx.export."
@@ -106,7 +106,7 @@ def _reader(source: Any) -> tuple[str, str | None, Callable[..., Network]]:
             partial(read_stack, read_safetensors(path), is_ordered=False),
         )
     if is_saved_network(path):
-        return path.name, None, partial(read_network, path)
+        return path.name, None, partial(Network.load, path)
     if suffix == ".npz":
         return path.name, "arrays", partial(read_stack, read_arrays(path))
     advice = _ADVICE.get(suffix, "Networks are .onnx, .nir, .mat, .safetensors or .npz files.")

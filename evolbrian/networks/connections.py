@@ -1,4 +1,4 @@
-"""How a layer reads another: weights in PyTorch's layouts, and their analog effect."""
+"""Layers, and how one reads another: weights in PyTorch's layouts, and their analog effect."""
 
 import math
 from dataclasses import KW_ONLY, dataclass
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from evolbrian.errors import ModelError
+from evolbrian.model import Neuron
 from evolbrian.networks.windows import Shape, Window, integers
 
 
@@ -188,3 +189,22 @@ class MaxPool(Pool):
 
     def apply(self, x: np.ndarray) -> np.ndarray:
         return self.window.maximum(x)
+
+
+class Layer:
+    """Neurons whose input is the sum of one or more connections.
+
+    A layer with its own `neuron` keeps it unless a run names another for this layer.
+    """
+
+    def __init__(
+        self, *connections: Connection, name: str | None = None, neuron: Neuron | None = None
+    ) -> None:
+        if not connections or not all(isinstance(item, Connection) for item in connections):
+            raise ModelError("A layer is made of Dense, Conv, AveragePool or MaxPool connections.")
+        self.connections = connections
+        self.name = name or ""
+        self.neuron = neuron
+
+    def __repr__(self) -> str:
+        return f"Layer({', '.join(map(repr, self.connections))}, name={self.name!r})"

@@ -1,16 +1,16 @@
 """Saved networks, and the ones that come with the package."""
 
 import zipfile
+from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from evolbrian.errors import DataError, EvolbrianError
 from evolbrian.model import Neuron
-from evolbrian.networks.connections import AveragePool, Connection, Conv, Dense, MaxPool
-from evolbrian.networks.network import Layer, Network
+from evolbrian.networks.connections import AveragePool, Connection, Conv, Dense, Layer, MaxPool
+from evolbrian.networks.windows import Shape
 from evolbrian.storage import HEADER_KEY, PathLike, load_archive, save_archive
 
 BUNDLED = {path.stem: path for path in sorted((Path(__file__).parent / "bundled").glob("*.npz"))}
@@ -19,7 +19,15 @@ _CONNECTIONS: dict[str, type[Connection]] = {
 }
 
 
-def save_network(network: Network, path: PathLike) -> None:
+class Parts(NamedTuple):
+    """The arguments of `Network`."""
+
+    input_shape: Shape
+    layers: Sequence[Layer]
+    metadata: dict[str, Any]
+
+
+def write_parts(network: Parts, path: PathLike) -> None:
     arrays: dict[str, np.ndarray] = {}
 
     def describe(connection: Connection) -> dict[str, Any]:
@@ -53,7 +61,7 @@ def is_saved_network(path: PathLike) -> bool:
         return False
 
 
-def read_network(path: PathLike) -> Network:
+def read_parts(path: PathLike) -> Parts:
     header, arrays = load_archive(path, "network")
 
     def restore(described: dict[str, Any]) -> Connection:
@@ -64,15 +72,12 @@ def read_network(path: PathLike) -> Network:
         }
         return _CONNECTIONS[described["type"]](**arguments)
 
-    try:
-        layers = [
-            Layer(
-                *map(restore, layer["connections"]),
-                name=layer["name"],
-                neuron=layer["neuron"] and Neuron.from_json(layer["neuron"]),
-            )
-            for layer in header["layers"]
-        ]
-        return Network(header["input_shape"], layers, header["metadata"])
-    except (EvolbrianError, KeyError, TypeError, AttributeError) as error:
-        raise DataError(f"{path} holds a damaged network: {error}") from error
+    layers = [
+        Layer(
+            *map(restore, layer["connections"]),
+            name=layer["name"],
+            neuron=layer["neuron"] and Neuron.from_json(layer["neuron"]),
+        )
+        for layer in header["layers"]
+    ]
+    return Parts(header["input_shape"], layers, header["metadata"])

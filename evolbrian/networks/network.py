@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from evolbrian.errors import DataError, ModelError, unknown_name
-from evolbrian.model import Neuron
-from evolbrian.networks.connections import Connection, Conv, Dense
+from evolbrian.errors import DataError, ModelError, SettingError, unknown_name
+from evolbrian.networks.connections import Connection, Conv, Dense, Layer
+from evolbrian.networks.files import Parts, read_parts, write_parts
 from evolbrian.networks.outputs import OUTPUT_FUNCTIONS
 from evolbrian.networks.windows import Shape, integers
 from evolbrian.storage import PathLike
@@ -17,25 +17,6 @@ from evolbrian.storage import PathLike
 INPUT = "input"
 MAX_NEURONS = 50_000_000
 _VALUES_PER_CHUNK = 2**20  # keeps the forward pass in cache, and its memory flat
-
-
-class Layer:
-    """Neurons whose input is the sum of one or more connections.
-
-    A layer with its own `neuron` keeps it unless a run names another for this layer.
-    """
-
-    def __init__(
-        self, *connections: Connection, name: str | None = None, neuron: Neuron | None = None
-    ) -> None:
-        if not connections or not all(isinstance(item, Connection) for item in connections):
-            raise ModelError("A layer is made of Dense, Conv, AveragePool or MaxPool connections.")
-        self.connections = connections
-        self.name = name or ""
-        self.neuron = neuron
-
-    def __repr__(self) -> str:
-        return f"Layer({', '.join(map(repr, self.connections))}, name={self.name!r})"
 
 
 class Network:
@@ -156,9 +137,15 @@ class Network:
 
     def save(self, path: PathLike) -> None:
         """Write the network as a versioned .npz file, which `load_network` opens."""
-        from evolbrian.networks.files import save_network
+        write_parts(Parts(self.input_shape, self.layers, self.metadata), path)
 
-        save_network(self, path)
+    @classmethod
+    def load(cls, path: PathLike) -> "Network":
+        """Open what `save` wrote."""
+        try:
+            return cls(*read_parts(path))
+        except (ModelError, SettingError, KeyError, TypeError, AttributeError) as error:
+            raise DataError(f"{path} holds a damaged network: {error}") from error
 
     def __repr__(self) -> str:
         rows = [f"Network {self.metadata.get('name', '')}".rstrip(), f"  input: {self.input_shape}"]

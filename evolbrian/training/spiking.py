@@ -12,7 +12,12 @@ import numpy as np
 from brian2 import Hz, ms
 
 from evolbrian.classification.preparation import as_input_of, check_data
-from evolbrian.classification.protocol import Protocol, check_named_by_layer, choose_protocol
+from evolbrian.classification.protocol import (
+    Choices,
+    Protocol,
+    check_named_by_layer,
+    choose_protocol,
+)
 from evolbrian.conversion import load_network
 from evolbrian.datasets import Dataset, EventDataset, load_dataset
 from evolbrian.datasets.sequences import SequenceDataset
@@ -106,7 +111,7 @@ def train(
     if check_choice("loss", loss, ["count", "trace"]) == "trace":
         data, targets = _with_traces(data)
     data = as_input_of(network, load_dataset(data, "train"))
-    given = {"input": input, "rate": rate, "duration": duration, "dt": dt, "readout": readout}
+    given = Choices(input=input, rate=rate, duration=duration, dt=dt, readout=readout)
     protocol, settings = _protocol(network, data, given)
     if test_duration is not None:
         steps = count_steps("test_duration", test_duration, protocol.dt)
@@ -197,16 +202,16 @@ def _with_traces(data: Any) -> tuple[Dataset, np.ndarray]:
     return Dataset(data[0], np.zeros(len(targets), int)), targets.astype(float)
 
 
-def _protocol(network: Network, data: Any, given: dict[str, Any]) -> tuple[Protocol, Any]:
+def _protocol(network: Network, data: Any, given: Choices) -> tuple[Protocol, Any]:
     """The protocol, and what `classify` needs to repeat it."""
     has_time = isinstance(data, EventDataset | SequenceDataset)
     if not has_time and not network.metadata["trained_with"]:
-        defaults = {"input": "poisson", "rate": 1000 * Hz, "duration": 25 * ms}
-        given = given | {name: value for name, value in defaults.items() if given[name] is None}
-    protocol = choose_protocol(network, None, rule=None, reset=None, **given, data=data)
+        defaults: dict[str, Any] = {"input": "poisson", "rate": 1000 * Hz, "duration": 25 * ms}
+        given = Choices(**defaults | given.stated())
+    protocol = choose_protocol(network, given, data)
     settings = protocol.to_json()
     kept = ["input", "rate_hz", "dt_ms", "readout"]
     # Recordings and sequences otherwise run for as long as they last.
-    if given["duration"] is not None or "duration_ms" in network.metadata["trained_with"]:
+    if given.duration is not None or "duration_ms" in network.metadata["trained_with"]:
         kept.append("duration_ms")
     return protocol, {name: settings[name] for name in kept}

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from evolbrian.classification.encoders import EVENTS, SEQUENCE, encoder
-from evolbrian.classification.network_plan import NetworkPlan, group_name
+from evolbrian.classification.plan import NetworkPlan, group_name
 from evolbrian.classification.protocol import Protocol
 from evolbrian.engine.borrowing import runtime_device
 from evolbrian.engine.population import model_values

@@ -235,3 +235,17 @@ X, Y = np.full((2, 3), 0.5), [0, 1]
 def test_mistakes_are_named(arguments, message):
     with pytest.raises(eb.EvolbrianError, match=message):
         eb.classify(ECHO, **({"data": (X, Y), "neuron": "evol"} | arguments))
+
+
+@pytest.mark.parametrize("neuron", ["if", "lif", "evol", eb.IF(), {"output": eb.AdapEvol()}])
+def test_naming_a_neuron_for_an_imported_network_changes_the_neuron_alone(neuron):
+    network, data = eb.load_network([np.eye(2)], layout="torch"), (0.9 * np.eye(2), [0, 1])
+    default, named, paper = (
+        eb.classify(network, data, backend="numpy", **options).settings
+        for options in ({}, {"neuron": neuron}, {"neuron": neuron, "protocol": "paper"})
+    )
+    others = ["input", "rate_hz", "duration_ms", "dt_ms", "normalise"]
+    assert [default[key] for key in others] == ["constant", 1000, 300, 1, "channel"]
+    assert [named[key] for key in others] == [default[key] for key in others]
+    assert [paper[key] for key in others] == ["poisson", 200, 200, 1, "channel"]
+    assert (named["models"] == default["models"]) == (neuron == "if")

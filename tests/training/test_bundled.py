@@ -7,7 +7,7 @@ import pytest
 from brian2 import ms
 
 import evolbrian as eb
-from evolbrian.cli.train_ann import ann
+from evolbrian.cli.train import ann
 from evolbrian.networks.files import BUNDLED
 from evolbrian.training.ann import DEFAULTS, PAPER_NETWORKS
 

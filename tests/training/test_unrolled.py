@@ -6,7 +6,7 @@ from brian2 import Hz, ms, mV
 from jax.flatten_util import ravel_pytree
 
 import evolbrian as eb
-from evolbrian.classification.protocol import choose_protocol
+from evolbrian.classification.protocol import Choices, choose_protocol
 from evolbrian.classification.trials import noise_keys
 from evolbrian.datasets.sequences import SequenceDataset
 from evolbrian.errors import ModelError, SettingError
@@ -68,8 +68,7 @@ def weights(*shape, mean=0.15):
 
 
 def protocol_for(network, neuron, data=None, **given):
-    unset = dict.fromkeys(["rule", "reset", "input", "rate", "duration", "dt"])
-    return choose_protocol(network, neuron, **unset | given, data=data)
+    return choose_protocol(network, Choices(neuron=neuron, **given), data)
 
 
 def assert_same_spikes(network, neuron, data, backend="numpy", **given):

@@ -1,25 +1,33 @@
 """Run chosen trials through a network under a protocol."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from evolbrian.classification.encoders import encoder
-from evolbrian.classification.network_job import NetworkJob, NetworkResult, NetworkShard
-from evolbrian.classification.network_plan import NetworkPlan
+from evolbrian.classification.job import NetworkJob, NetworkResult, NetworkShard
+from evolbrian.classification.plan import NetworkPlan
 from evolbrian.classification.protocol import Protocol
-from evolbrian.classification.sizing import batch_size, step_cost
 from evolbrian.datasets import Dataset, EventDataset
 from evolbrian.datasets.sequences import SequenceDataset
 from evolbrian.engine.cuda import has_tensor_cores
 from evolbrian.engine.execution import Execution
+from evolbrian.engine.gpu import gpu_batch
+from evolbrian.engine.job import Cost
+from evolbrian.engine.population import model_operations
 from evolbrian.networks import INPUT, Network
-from evolbrian.synapses.intake import STRETCH, plan_intakes
+from evolbrian.synapses.intake import STRETCH, Intake, plan_intakes
 from evolbrian.synapses.layer import plan_layers
 from evolbrian.synapses.wiring import Wiring, neuron_numbers
 
 _WINDOW = 256
 _RECORDING_BYTES = 2**25
+_CACHE_BYTES = 600_000  # the part of a core's second-level cache that a batch may take
+_MAX_STATE_BYTES = 2**27
+_MAX_GROUP_SIZE = 2**30  # well inside Brian2's 32-bit indices
+_TYPICAL_ACTIVITY = 0.15  # of the input rate
 
 
 @dataclass
@@ -65,9 +73,8 @@ class NetworkRun:
             tensor_cores = on_gpu and self.dtype is np.float32 and has_tensor_cores()
             intakes = plan_intakes(self.layers, tensor_cores=tensor_cores) if on_gpu else ()
             wanted = 1 if record else batch
-            size = batch_size(
-                backend, self.layers, intakes, self.sizes, streamed, self.dtype, trials, wanted
-            )
+            size = self._batch_size(backend, intakes, streamed, wanted)
+            size = min(size, trials) if backend == "numpy" else size
             shortest = STRETCH if on_gpu and not record else 1
             window = _RECORDING_BYTES // (4 * size * (recorded + streamed) + 1)
             return NetworkPlan(
@@ -88,10 +95,7 @@ class NetworkRun:
                 analog=self._analog_wirings() if on_gpu and not self.encoder else (),
             )
 
-        cost = step_cost(
-            self.layers, self.sizes, self.fan_outs, self.protocol.rate * self.protocol.dt
-        )
-        plan = self.execution.choose(plan_for, cost, trials, steps)
+        plan = self.execution.choose(plan_for, self._cost(), trials, steps)
         job = NetworkJob.of(plan, self.network, self.fan_outs, self.protocol.rate, steps)
         merged = job.empty_result(trials)
 
@@ -113,6 +117,52 @@ class NetworkRun:
             if not plan.uneven[number]:
                 merged.tally[:, number, 1] = merged.tally[:, number, 0] * fan_out[0]
         return merged
+
+    def _batch_size(
+        self, backend: str, intakes: Sequence[Intake], streamed: int, wanted: int | None
+    ) -> int:
+        """It does not depend on the number of trials, so that runs share one build.
+
+        `streamed` counts the values of input that a trial gets anew at each step.
+        """
+        layers, sizes = self.layers, self.sizes
+        item_bytes = np.dtype(self.dtype).itemsize
+        state = 3 * item_bytes * sum(sizes)
+        wirings = [wiring for layer in layers for wiring in layer.wirings]
+        weights = item_bytes * sum(math.prod(wiring.packed_shape) for wiring in wirings)
+        dense = item_bytes * sum(
+            item.inputs * item.outputs for item in wirings if item.kind == "dense"
+        )
+        # The words that a trial adds to the arrays of a stretch, for its input and the readout.
+        words = [
+            two - one
+            for intake in intakes
+            for (_, one, _), (_, two, _) in zip(intake.arrays(1), intake.arrays(2), strict=True)
+        ]
+        words += [STRETCH * sizes[-1], STRETCH * streamed] * (backend == "cuda")
+        if wanted is not None:
+            size = wanted
+        elif backend == "cuda":
+            arrays = max(len(layer.neuron.equations) for layer in layers) + 4
+            size = gpu_batch(sum(sizes), item_bytes * (arrays * sum(sizes) + sum(words)), weights)
+        elif backend == "numpy":
+            size = min(4 * _CACHE_BYTES // state, 1024)
+        elif dense > max(_CACHE_BYTES, 2 * state):
+            # Large enough to share each read of the weights, which overflow the cache anyway.
+            size = min(min(weights // 3, _MAX_STATE_BYTES) // state, 256)
+        else:
+            size = min((_CACHE_BYTES - min(weights, _CACHE_BYTES // 2)) // state, 256)
+        return max(1, min(size, _MAX_GROUP_SIZE // max(sizes + words)))
+
+    def _cost(self) -> Cost:
+        operations = [20, *(model_operations(layer.neuron) for layer in self.layers)]
+        synapses = sum(int(fan_out.sum()) for fan_out in self.fan_outs)
+        input_chance = self.protocol.rate * self.protocol.dt
+        return Cost(
+            code_objects=2 * len(self.sizes) + 4 * sum(len(layer.wirings) for layer in self.layers),
+            neuron_operations=float(np.dot(operations, self.sizes)),
+            synaptic_operations=_TYPICAL_ACTIVITY * input_chance * synapses,
+        )
 
     def _analog_wirings(self) -> tuple[tuple[Wiring, ...], ...]:
         """By layer; none if the input meets max pooling, which is no weighted sum."""
