@@ -5,6 +5,7 @@ import json
 import mmap
 import os
 import shutil
+import struct
 import time
 import tokenize
 import uuid
@@ -23,6 +24,7 @@ FORMAT_VERSION = 1
 HEADER_KEY = "evolbrian"
 MAX_BYTES = 16 * 2**30
 
+_ZIP_ENTRY = struct.Struct("<26x2H")  # ends with the lengths of its name and its extra field
 _BULK_BYTES = 2**20
 _ABANDONED_AFTER_SECONDS = 600
 # Documents that hold one of our figures carry its stamp too: pdfTeX's and Inkscape's.
@@ -70,12 +72,13 @@ def _is_earlier_output(path: Path, kind: str) -> bool:
     try:
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             if data[:2] != b"PK":
-                return data.find(stamp(kind).encode()) >= 0 and all(
-                    data.find(sign) < 0 for sign in _SIGNS_OF_REUSE
-                )
-        with zipfile.ZipFile(path) as archive:
-            return bool(json.loads(_member(archive, f"{HEADER_KEY}.npy").tobytes())["kind"] == kind)
-    except (*_DAMAGE, KeyError, TypeError):
+                is_reused = any(data.find(sign) >= 0 for sign in _SIGNS_OF_REUSE)
+                return data.find(stamp(kind).encode()) >= 0 and not is_reused
+            # The header is the first member, so an archive that was cut short is known too.
+            start = _ZIP_ENTRY.size + sum(_ZIP_ENTRY.unpack_from(data))
+            header = zlib.decompressobj(-zlib.MAX_WBITS).decompress(data[start : start + 4096], 512)
+            return f'{{"kind": "{kind}", "format_version"'.encode() in header
+    except (OSError, struct.error, zlib.error):
         return False
 
 

@@ -1,6 +1,8 @@
 """No writer replaces anything but its own earlier output."""
 
 import os
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -75,6 +77,12 @@ def test_any_other_file_stays(name, tmp_path):
         with pytest.raises((SettingError, UsageError), match=f"{name} holds something other than"):
             (WRITERS | SLOW_WRITERS)[name](name)
         assert (tmp_path / name).read_bytes() == content
+
+
+def test_a_network_of_format_1_is_an_earlier_output(tmp_path):
+    shutil.copy(Path(__file__).parent / "data" / "format-1" / "network.npz", tmp_path)
+    NETWORK.save("network.npz")
+    assert eb.load_network("network.npz").input_shape == (2,)
 
 
 @pytest.mark.parametrize("link", [os.link, os.symlink])
