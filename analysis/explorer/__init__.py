@@ -3,7 +3,7 @@
 from typing import Any
 
 from evolbrian.errors import check_integer
-from evolbrian.neurons.forms import Model, Values
+from evolbrian.forms import Model, Values
 
 from .hosts import choose_host, new_figure, show_in
 from .presets import preset_name, view_of

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from evolbrian.forms import Model, Values, as_neuron
 from evolbrian.model import Neuron
 from evolbrian.neurons import AdapEvol, BifurcationCluster, EigenLIF, Evol
-from evolbrian.neurons.forms import Model, Values, as_neuron
 
 from .view import View, make_view
 

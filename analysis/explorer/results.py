@@ -16,7 +16,7 @@ from evolbrian.dynamics.stability import Equilibria
 from evolbrian.errors import ModelError
 from evolbrian.flow.system import sorted_eigenvalues
 from evolbrian.flow.time_course import Course, Stepper
-from evolbrian.neurons.forms import counting_spikes
+from evolbrian.forms import counting_spikes
 
 from .view import View
 

@@ -10,8 +10,8 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from evolbrian.errors import EvolbrianError, check_choice
+from evolbrian.forms import as_neuron
 from evolbrian.model import Neuron
-from evolbrian.neurons.forms import as_neuron
 from evolbrian.results.style import save_figure
 from evolbrian.storage import PathLike, check_output, user_path
 

@@ -21,7 +21,6 @@ class Case(NamedTuple):
     ours: Prepare
     peer: Prepare | None = None
     peer_name: str = BRIAN
-    mode: str | None = None  # if ours is a Brian2 script too: how both run
 
     @property
     def sizes(self) -> dict[str, int]:

@@ -11,14 +11,6 @@ import evolbrian as eb
 from benchmarks.sweeps import MODELS
 from benchmarks.width.case import Call, Case
 
-_EVOL = """
-dv/dt = E*I_total/ms : 1
-dE/dt = eta*(1/E + gamma*I_total) : 1
-dI_syn/dt = -I_syn/ms : 1
-I_total = I + I_syn : 1 (constant over dt)
-I : 1
-"""
-
 
 def _currents(cells: int) -> np.ndarray:
     return np.linspace(15, 0, cells)
@@ -98,38 +90,9 @@ def plain_loop(calls: int) -> Call:
     return script
 
 
-def recurrent(cells: int, by_hand: bool = False) -> Call:
-    """Evol neurons in a user's own script: 80 synapses each, a fifth of them inhibitory."""
-
-    def script() -> int:
-        brian2.seed(1)
-        if by_hand:
-            reset = "v = 0; E -= (1 + gamma)*eta*ms*I_total"
-            constants = {"eta": 0.01 / ms, "gamma": 0.6}
-            group = brian2.NeuronGroup(
-                cells, _EVOL, threshold="v >= 1", reset=reset, method="euler", namespace=constants
-            )
-            group.run_regularly("E = clip(E, 0.01, inf)", when="after_resets")
-            group.E = 1
-        else:
-            group = eb.Evol().group(cells)
-        group.I = np.linspace(0, 0.02, cells)
-        synapses = brian2.Synapses(group, group, on_pre="I_syn += 0.002 - 0.01*int(i_pre % 5 == 0)")
-        synapses.connect(j=f"k for k in sample(N_post, p={min(1.0, 80 / cells)})")
-        spikes = brian2.SpikeMonitor(group)
-        brian2.Network(group, synapses, spikes).run(second, namespace={})
-        return int(spikes.num_spikes)
-
-    return script
-
-
 def _sweep(model: str, usual: int, record: Any = ()) -> Case:
     ours, peer = (partial(way, model, record=record) for way in (simulated, plain))
     return Case("cells", 10, usual, ours, peer)
-
-
-def _group(mode: str) -> Case:
-    return Case("cells", 100, 4000, recurrent, partial(recurrent, by_hand=True), mode=mode)
 
 
 CASES = {
@@ -145,7 +108,4 @@ CASES = {
     "traces": _sweep("Izhikevich", 300, ["v"]),
     "noise": _sweep("noisy LIF", 2000),
     "f-I": Case("cells", 10, 300, rates, partial(plain, "Hodgkin-Huxley")),
-    "group": _group("standalone"),
-    "group-cython": _group("cython"),
-    "group-numpy": _group("numpy"),
 }

@@ -36,7 +36,7 @@ def _child(name: str, size: int, is_ours: bool, mode: str | None, folder: Path, 
     gc.collect()  # or the call pays for the imports' garbage
     if mode:
         start_script(mode)
-    signal.alarm(_RUNTIME_LIMIT * (mode == "numpy" and not CASES[name].mode))
+    signal.alarm(_RUNTIME_LIMIT * (mode == "numpy"))
     started = time.perf_counter()
     outcome = call()
     pipe.send((time.perf_counter() - started, None if outcome is None else round(float(outcome))))
@@ -80,11 +80,11 @@ class Contender:
 def race(name: str, size: int, scratch: Path, alone: bool) -> list[dict[str, float]]:
     """The best seconds by state: ours, and those of the peer in its best mode if there is one."""
     case = CASES[name]
-    modes: list[str | None] = [case.mode] * (case.peer is not None and not alone)
-    if modes and case.peer_name == BRIAN and not case.mode:
+    modes: list[str | None] = [None] * (case.peer is not None and not alone)
+    if modes and case.peer_name == BRIAN:
         modes = ["numpy", "cython", "standalone"]
     contenders = []
-    for is_ours, mode in [(True, case.mode), *((False, mode) for mode in modes)]:
+    for is_ours, mode in [(True, None), *((False, mode) for mode in modes)]:
         # Cython's code does not depend on the size, so the sizes share their compilations.
         folder = scratch / f"{name}-{is_ours}-{mode}-{size * (mode != 'cython')}"
         folder.mkdir(exist_ok=True)

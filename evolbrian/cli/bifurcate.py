@@ -52,7 +52,7 @@ def bifurcate(
     from evolbrian.dynamics.one_parameter import continuation
     from evolbrian.dynamics.two_parameters import bifurcation_curves
     from evolbrian.dynamics.units import given_axis
-    from evolbrian.neurons.forms import as_neuron
+    from evolbrian.forms import as_neuron
     from evolbrian.storage import check_output
 
     check_output(out, "figure")

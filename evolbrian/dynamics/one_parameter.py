@@ -14,8 +14,8 @@ from evolbrian.dynamics.tracing import STALLED, UNBOUNDED, Curve
 from evolbrian.dynamics.units import Span, named_state, si_span, si_spans, state_axes
 from evolbrian.errors import SettingError
 from evolbrian.flow.system import System
+from evolbrian.forms import Model, Values, as_neuron
 from evolbrian.model import Neuron
-from evolbrian.neurons.forms import Model, Values, as_neuron
 from evolbrian.results.axes import Axis, axis_of
 
 

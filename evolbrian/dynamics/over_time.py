@@ -13,9 +13,9 @@ from brian2 import Hz, NeuronGroup, Quantity, StateMonitor, second
 from evolbrian.errors import SettingError
 from evolbrian.flow.symbolic import symbol
 from evolbrian.flow.system import ENTRIES_AT_ONCE, System, derivative, sorted_eigenvalues
+from evolbrian.forms import Model, as_neuron
 from evolbrian.model import Neuron
 from evolbrian.neurons import BifurcationNeuron
-from evolbrian.neurons.forms import Model, as_neuron
 from evolbrian.results import style
 from evolbrian.results.axes import EIGENVALUES, TIME
 from evolbrian.results.result import Result

@@ -13,7 +13,7 @@ from evolbrian.dynamics.stability import Equilibria
 from evolbrian.dynamics.units import Span, si_spans
 from evolbrian.errors import SettingError, check_choice, check_integer
 from evolbrian.flow.system import Changes, System
-from evolbrian.neurons.forms import Model, Values, as_neuron
+from evolbrian.forms import Model, Values, as_neuron
 from evolbrian.results import style
 from evolbrian.results.axes import Axis, axis_of
 from evolbrian.results.result import Result, dataset

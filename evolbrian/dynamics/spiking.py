@@ -16,10 +16,10 @@ from brian2 import second
 from evolbrian.dynamics.firing import REGIMES, Firing, late_mean, measure_firing
 from evolbrian.dynamics.units import check_known
 from evolbrian.errors import ModelError, SettingError, check_choice, unknown_name
+from evolbrian.forms import Model, Values, as_neuron, counting_spikes
 from evolbrian.model import Neuron
 from evolbrian.model.ports import Port, connect, extend
 from evolbrian.model.quantities import as_quantity, positive_setting
-from evolbrian.neurons.forms import Model, Values, as_neuron, counting_spikes
 from evolbrian.results import style
 from evolbrian.results.axes import RATE, Axis, axis_of
 from evolbrian.results.result import Result

@@ -13,7 +13,7 @@ from evolbrian.dynamics.search import Search
 from evolbrian.dynamics.units import named_state, si_spans, state_axes
 from evolbrian.flow.symbolic import symbol
 from evolbrian.flow.system import Changes, System, derivative, sorted_eigenvalues
-from evolbrian.neurons.forms import Model, Values, as_neuron
+from evolbrian.forms import Model, Values, as_neuron
 from evolbrian.results import style
 from evolbrian.results.axes import EIGENVALUES, Axis
 from evolbrian.results.result import Result, dataset

@@ -16,7 +16,7 @@ from evolbrian.dynamics.tracing import STALLED, Curve
 from evolbrian.dynamics.units import Span, named_state, si_spans, state_axes
 from evolbrian.errors import SettingError
 from evolbrian.flow.system import System
-from evolbrian.neurons.forms import Model, Values, as_neuron
+from evolbrian.forms import Model, Values, as_neuron
 from evolbrian.results import style
 from evolbrian.results.axes import Axis, axis_of
 

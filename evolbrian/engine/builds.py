@@ -82,8 +82,7 @@ def plan_key(plan: Plan) -> str:
 def source_digest() -> str:
     """Changes with any code that shapes a program, which a version number would not."""
     package = Path(__file__).parents[1]
-    files = [package / "templating.py"]
-    files += (
+    files = (
         path
         for part in ("classification", "codegen", "engine", "model", "simulation", "synapses")
         for path in (package / part).rglob("*.*")

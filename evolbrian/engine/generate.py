@@ -24,7 +24,7 @@ from evolbrian.model.group import on_gpu
 
 _PACKAGE = Path(__file__).parents[1]
 _HEADER_FOLDERS = [
-    *(_PACKAGE / part / "templates" for part in ("engine", "synapses", "model")),
+    *(_PACKAGE / part / "templates" for part in ("engine", "synapses")),
     Path(brian2.__file__).parent / "synapses",
 ]
 _INCLUDE = re.compile(r"^[ \t]*#include.*", re.MULTILINE)  # prelude.h has all that is needed

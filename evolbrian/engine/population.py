@@ -37,9 +37,8 @@ def model_structure(neuron: Neuron) -> dict[str, Any]:
             name: value if isinstance(value, str) else (value.ndim > 0, unit_name(value.dim))
             for name, value in arguments[table].items()
         }
-    for unused in ("name", "dt", "max_dt", "input_scale", "constraints", "written_units"):
-        del arguments[unused]
-    return arguments
+    unused = {"name", "dt", "max_dt", "input_scale", "constraints", "written_units", "group_dt"}
+    return {key: value for key, value in arguments.items() if key not in unused}
 
 
 def model_values(neuron: Neuron, group: str) -> dict[str, np.ndarray]:

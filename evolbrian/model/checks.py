@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from brian2 import DEFAULT_CONSTANTS, DEFAULT_FUNCTIONS, Equations, get_dimensions, second
+from brian2 import DEFAULT_CONSTANTS, DEFAULT_FUNCTIONS, Equations, Function, get_dimensions, second
 from brian2.core.namespace import DEFAULT_UNITS
 from brian2.core.variables import AuxiliaryVariable, Constant
 from brian2.equations.equations import (
@@ -140,6 +140,15 @@ def check_model(neuron: Definition) -> None:
             check_dimensions(variable, scope[mean].dim, scope)
 
 
+def check_all_used(neuron: Definition) -> None:
+    """In a file, a value that nothing reads is a slip, such as `V` for the start of `v`."""
+    used = neuron.identifiers
+    for name in neuron.parameters:
+        if name not in used and name not in neuron.equations:
+            known = used & {*neuron.states, *neuron.parameters}
+            raise ModelError(f"Nothing uses {name}. {unknown_name('parameter', name, known)}")
+
+
 def _check_constraint(constraint: str, scope: Mapping[str, Any]) -> None:
     with blaming(f"the constraint {constraint!r}"):
         tree = parse_expression(constraint)
@@ -174,6 +183,11 @@ def _check_reset(neuron: Definition, scope: Mapping[str, Any]) -> None:
 def _check_names(tree: ast.expr, scope: Mapping[str, Any]) -> None:
     for name in sorted(names_in(tree) - scope.keys()):
         raise ValueError(f"{unknown_name('name', name, scope)} Define it, or give it a value.")
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call) and not isinstance(
+            scope[name := ast.unparse(node.func)], Function
+        ):
+            raise ValueError(f"{name} is not a function. To multiply, write {name}*(...).")
 
 
 def model_scope(neuron: Definition) -> dict[str, Any]:

@@ -25,6 +25,8 @@ class Definition:
     method: str | None
     dt: Quantity | None
     max_dt: Quantity | None
+    group_method: str | None
+    group_dt: Quantity | None
     input: str | None
     input_scale: Quantity | None
     cluster_size: int

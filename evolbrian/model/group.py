@@ -3,12 +3,15 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from brian2 import BrianObject, Equations, NeuronGroup, Quantity, get_device, second
+from brian2 import BrianObject, Equations, NeuronGroup, Quantity, defaultclock, get_device, second
 from brian2.devices.device import all_devices
 from brian2.equations.equations import PARAMETER, SingleEquation
 
 from evolbrian.errors import ModelError, SettingError, check_integer, unknown_name
 from evolbrian.model.definition import Definition
+from evolbrian.model.methods import state_updater
+
+_BRIANS_DT = 1e-4
 
 
 def on_gpu() -> bool:
@@ -43,8 +46,9 @@ def declare_group(
         flags = ["shared"] if name in shared else []
         equations[name] = SingleEquation(PARAMETER, name, value.dim, kind, flags=flags)
 
+    method = options.pop("method", neuron.method)
     defaults: dict[str, Any] = {
-        "method": neuron.method or ("exact", "euler", "heun"),
+        "method": state_updater(method) if isinstance(method, str | None) else method,
         "namespace": {},
     }
     group = NeuronGroup(
@@ -60,14 +64,23 @@ def declare_group(
             f"{name} = clip({name}, {low or '-inf'}, {high or 'inf'})"
             for name, (low, high) in neuron.bounds.items()
         )
-        bounds = group.run_regularly(
-            "\n".join(clips), when="after_resets", name=f"{group.name}_bounds"
-        )
+        bounds = group.run_regularly("\n".join(clips), when="after_resets", name=bounds_name(group))
         bounds.check_units = False  # checked with the model; `inf` has no unit
-    if neuron.max_dt is not None:
-        check_time_step(neuron, float(group.clock.dt))
-        group.contained_objects.append(_TimeStepGuard(neuron, group))
+    check_time_step(neuron, float(group.clock.dt))
+    group.contained_objects.append(Origin(neuron, group))
     return group
+
+
+def bounds_name(group: NeuronGroup) -> str:
+    return f"{group.name}_bounds"
+
+
+def timing(dt: Quantity | None) -> dict[str, Any]:
+    """The option for a model's step. A default clock that the user made finer takes its place."""
+    default = float(defaultclock.dt)
+    if dt is None or default == float(dt) or _BRIANS_DT != default < float(dt):
+        return {}
+    return {"dt": dt}
 
 
 def assign_values(neuron: Definition, group: NeuronGroup) -> None:
@@ -91,12 +104,12 @@ def check_time_step(neuron: Definition, dt: float) -> None:
         )
 
 
-class _TimeStepGuard(BrianObject):
-    """Checks the time step at each run, because a clock can change after the group is made."""
+class Origin(BrianObject):
+    """A group's model. It checks the time step at each run, because a clock can be changed."""
 
-    def __init__(self, neuron: Definition, group: NeuronGroup) -> None:
-        super().__init__(clock=group.clock, name=f"{group.name}_time_step_guard")
-        self.neuron = neuron
+    def __init__(self, model: Definition, group: NeuronGroup) -> None:
+        super().__init__(clock=group.clock, name=f"{group.name}_model")
+        self.model = model
 
     def before_run(self, run_namespace: Any) -> None:
-        check_time_step(self.neuron, float(self.clock.dt))
+        check_time_step(self.model, float(self.clock.dt))

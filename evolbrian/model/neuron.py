@@ -9,10 +9,10 @@ import numpy as np
 from brian2 import Equations, NeuronGroup, Quantity, StateUpdateMethod, second
 
 from evolbrian.errors import ModelError, check_integer, unknown_name
-from evolbrian.model.checks import check_model, equations_text, parse_equations
+from evolbrian.model.checks import check_all_used, check_model, equations_text, parse_equations
 from evolbrian.model.coupling import couple
 from evolbrian.model.definition import Definition
-from evolbrian.model.group import assign_values, declare_group, shareable
+from evolbrian.model.group import assign_values, declare_group, shareable, timing
 from evolbrian.model.model_file import read_model_file
 from evolbrian.model.quantities import (
     as_quantity,
@@ -23,7 +23,6 @@ from evolbrian.model.quantities import (
     written_unit,
 )
 from evolbrian.model.syntax import parse_statements, plain_text
-from evolbrian.model.uniform import read_uniform_parameters_once
 from evolbrian.model.values import check_constraints
 from evolbrian.storage import PathLike
 
@@ -45,8 +44,10 @@ class Neuron(Definition):
             whenever they are set or swept.
         written_units: The units to show parameters in; by default those of values given as text.
         method: Brian2's integration method; by default Brian2 chooses.
-        dt: The time step that `simulate` and `classify` use by default.
+        dt: The time step to use by default, wherever the model runs.
         max_dt: The longest time step at which the model is valid.
+        group_method, group_dt: The same for groups and networks alone, which cannot search for
+            a step as `simulate` does.
         input: The variable that synapses add their weights to. By default the first of
             `I_syn`, `I` and `v` that the model has.
         input_scale: What a weight of 1 adds to `input`, if that has a unit.
@@ -74,6 +75,8 @@ class Neuron(Definition):
         method: str | None = None,
         dt: Any = None,
         max_dt: Any = None,
+        group_method: str | None = None,
+        group_dt: Any = None,
         input: str | None = None,
         input_scale: Any = None,
         cluster_size: int = 1,
@@ -87,13 +90,9 @@ class Neuron(Definition):
         self.refractory = _refractory_code(refractory)
         if self.threshold is None and (self.reset or self.refractory):
             raise ModelError("A reset or a refractory period needs a threshold.")
-        if method is not None and method not in StateUpdateMethod.stateupdaters:
-            raise ModelError(unknown_name("method", method, StateUpdateMethod.stateupdaters))
-        self.method = method
-        self.dt = None if dt is None else positive_setting("dt", dt, second) * second
-        self.max_dt = (
-            None if max_dt is None else positive_setting("max_dt", max_dt, second) * second
-        )
+        self.method, self.group_method = _method(method), _method(group_method)
+        self.dt, self.group_dt = _step("dt", dt), _step("group_dt", group_dt)
+        self.max_dt = _step("max_dt", max_dt)
 
         was_reset = {target for target, _ in parse_statements(self.reset or "")}
         given = dict(parameters or {})
@@ -190,24 +189,35 @@ class Neuron(Definition):
                 del units[name]
         return Neuron(**arguments | changes)
 
+    def for_groups(self) -> Self:
+        """The model with the step and the method that it has in a group or a network."""
+        if self.group_dt is None and self.group_method is None:
+            return self
+        fixed = copy.copy(self)
+        fixed.dt, fixed.method = self.dt or self.group_dt, self.method or self.group_method
+        fixed.group_dt = fixed.group_method = None
+        return fixed
+
     def group(self, n: int, *, shared: Iterable[str] | bool = (), **options: Any) -> NeuronGroup:
         """A plain `NeuronGroup` of `n` such neurons, with each parameter as a variable.
 
         Parameters named in `shared` (True: all that have a single value) are stored once for
-        the group. `options` go to `NeuronGroup`.
+        the group. `options` go to `NeuronGroup`; without `dt` or `clock`, it has the model's step.
         """
-        shared = shareable(self, shared) - self.cluster_means.keys()
-        group = declare_group(self, n, shared=shared, **options)
-        assign_values(self, group)
-        read_uniform_parameters_once(group, list(self.parameters))
-        couple(self, group)
+        model = self.for_groups()
+        if options.get("dt") is None and options.get("clock") is None:
+            options |= timing(model.dt)
+        shared = shareable(model, shared) - model.cluster_means.keys()
+        group = declare_group(model, n, shared=shared, **options)
+        assign_values(model, group)
+        couple(model, group)
         return group
 
     def arguments(self) -> dict[str, Any]:
         """The arguments that rebuild this model: `Neuron(**neuron.arguments())`."""
         names = ["threshold", "reset", "refractory", "parameters", "initial", "bounds", "method"]
         names += ["dt", "max_dt", "input", "input_scale", "cluster_size", "cluster_means", "name"]
-        names += ["constraints", "written_units"]
+        names += ["constraints", "written_units", "group_method", "group_dt"]
         arguments = {name: copy.copy(getattr(self, name)) for name in names}
         return {"equations": equations_text(self.equations), **arguments}
 
@@ -223,9 +233,10 @@ class Neuron(Definition):
         """Read a TOML model file, whose keys are the arguments of `Neuron`."""
         arguments = read_model_file(path)
         try:
-            return Neuron(**arguments)
+            check_all_used(neuron := Neuron(**arguments))
         except ModelError as error:
             raise ModelError(f"{path}: {error}") from None
+        return neuron
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Brian2 pickles a quantity with no unit as a bare array. This also serves `copy`.
@@ -268,6 +279,16 @@ def _code(name: str, text: Any) -> str | None:
         raise ModelError(f"{name} must be a string of Brian2 code, not {text!r}.")
     lines = map(str.strip, plain_text(text or "").splitlines())
     return "\n".join(filter(None, lines)) or None
+
+
+def _method(name: str | None) -> str | None:
+    if name is not None and name not in StateUpdateMethod.stateupdaters:
+        raise ModelError(unknown_name("method", name, StateUpdateMethod.stateupdaters))
+    return name
+
+
+def _step(name: str, value: Any) -> Quantity | None:
+    return None if value is None else positive_setting(name, value, second) * second
 
 
 def _constraints(given: str | Iterable[str]) -> tuple[str, ...]:

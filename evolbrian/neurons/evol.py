@@ -17,6 +17,18 @@ _EPS = """
 eps_odds = exp(steepness*(0.5 - (t + dt - t_onset)/tau)) : 1
 eps = eps_odds/(1 + eps_odds) : 1
 """
+_INPUT = "m*I_total/(v_thr - v_reset)"
+
+# At a low set point, one spike takes more from E than E holds. A firm floor would forgive the
+# rest, and so raise the rate. Once eps has faded, E owes it instead, and the gain is zero until
+# the input has repaid it.
+_MAY_OWE = "int(gamma < 0.1 and eps < 0.001)"
+_OWING = {
+    "gain": "clip(E, 0, inf)",
+    "growth": "eps/E_floored",
+    "floor": f"E_min - {_MAY_OWE}*(E_min + (1 + gamma)*eta*ms*clip({_INPUT}, 0, inf))",
+    "equations": _EPS + "E_floored = clip(E, E_min, inf) : 1\n",
+}
 
 
 class SelfEvolving(Integrator):
@@ -33,23 +45,23 @@ class SelfEvolving(Integrator):
         given: Mapping[str, Any],
         gain: str = "E",
         growth: str = "1/E",
+        floor: str = "E_min",
         equations: str = "",
         defaults: Mapping[str, Any] | None = None,
     ) -> None:
         self.rule = check_choice("rule", rule, RULES)
         responsive = "int(not_refractory)*" if "t_ref" in given else ""  # R(t) of Eq. 5
-        scaled_input = "m*I_total/(v_thr - v_reset)"
         super().__init__(
             drive=f"{gain}*I_total - leak*ms*(v - v_reset)",
-            equations=f"\ndE/dt = eta*({growth} + {responsive}gamma*{scaled_input}) : 1{equations}",
+            equations=f"\ndE/dt = eta*({growth} + {responsive}gamma*{_INPUT}) : 1{equations}",
             # A spike is an impulse, so its jump is sized by 1 ms whatever the time step.
-            on_spike=f"E += {RULES[rule]}*eta*ms*{scaled_input}",
+            on_spike=f"E += {RULES[rule]}*eta*ms*{_INPUT}",
             defaults={"eta": 0.01 / ms, "gamma": 0.6, "m": 1, "leak": 0 * Hz, "E_min": 0.01}
             | dict(defaults or {}),
             given=given,
             reset=reset,
             initial={"E": 1},
-            bounds={"E": ("E_min", None)},
+            bounds={"E": (floor, None)},
         )
 
 
@@ -72,14 +84,15 @@ class AdapEvol(SelfEvolving):
 
     Under the paper's rule `eps` scales the growth of `E`. Under the released rule the input is
     divided by it, up to a gain of `gain_max`. Adds the parameters `tau`, `steepness` and `t_onset`.
+    Unless `E_min` is given, the floor of `E` gives way to a set point with `gamma` below 0.1.
     """
 
     def __init__(self, *, rule: str = "paper", reset: str = "value", **parameters: Any) -> None:
         defaults = {"tau": 100 * ms, "steepness": 2, "t_onset": 0 * ms}
-        variant: dict[str, Any] = {"growth": "eps/E", "defaults": defaults}
+        variant: dict[str, Any] = {"growth": "eps/E", "equations": _EPS, "defaults": defaults}
         if rule == "released":
-            variant = {
-                "gain": "E/clip(eps, 1/gain_max, 1)",
-                "defaults": defaults | {"gain_max": 1e6},
-            }
-        super().__init__(rule=rule, reset=reset, given=parameters, equations=_EPS, **variant)
+            variant |= {"gain": "E/clip(eps, 1/gain_max, 1)", "growth": "1/E"}
+            defaults["gain_max"] = 1e6
+        elif "E_min" not in parameters:
+            variant |= _OWING
+        super().__init__(rule=rule, reset=reset, given=parameters, **variant)

@@ -16,10 +16,10 @@ from evolbrian.engine.noise import trial_keys
 from evolbrian.engine.population import KEYS, SPIKES, model_operations, model_values
 from evolbrian.errors import check_choice
 from evolbrian.flow.symbolic import DEFAULT_DT
+from evolbrian.forms import Model, Values, as_neuron, counting_spikes
 from evolbrian.model import Neuron
 from evolbrian.model.group import check_time_step
 from evolbrian.model.quantities import positive_setting
-from evolbrian.neurons.forms import Model, Values, as_neuron, counting_spikes
 from evolbrian.results.files import delivered, labelled, provenance
 from evolbrian.results.simulation import Simulation
 from evolbrian.simulation.grid import Grid, Sweep, swept_values

@@ -1,6 +1,7 @@
 """`build`: a network as groups and synapses for the user's own Brian2 script."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from brian2 import (
 
 from evolbrian.errors import ModelError, SettingError, check_choice, check_integer, unknown_name
 from evolbrian.model.coupling import couple
-from evolbrian.model.group import assign_values, shareable
+from evolbrian.model.group import assign_values, shareable, timing
 from evolbrian.model.quantities import positive_setting
 from evolbrian.networks import INPUT, Network
 from evolbrian.neurons import Evol
@@ -106,7 +107,8 @@ def build(
         neuron: A model for all layers (Evol by default), a list with one a layer, or a
             dictionary by layer name, in which "output" and "default" are allowed too.
         source: The spiking group that feeds the network, one neuron an input value, in the order
-            channel, row, column. The layers share its clock. By default a silent `PoissonGroup`.
+            channel, row, column. The layers share its clock. By default a silent `PoissonGroup`,
+            with the models' step.
         synapses: "stock" gives `Synapses` with the weights in `w`; "shared" keeps one copy of
             the weights, which is faster and smaller but allows no delays or plasticity.
         rate: The input rate that stands for the value 1. It scales the biases.
@@ -130,9 +132,9 @@ def build(
         check_synapse_count(batch * sum(int(wiring.fan_out().sum()) for wiring in wirings))
 
     inputs = batch * network.size(INPUT)
-    layers = Layers(
-        network, PoissonGroup(inputs, 0 * Hz) if source is None else _checked(source, inputs), name
-    )
+    steps = [plan.neuron.dt for plan in plans if plan.neuron.dt is not None]
+    silent = partial(PoissonGroup, inputs, 0 * Hz, **timing(min(steps, default=None)))
+    layers = Layers(network, silent() if source is None else _checked(source, inputs), name)
     if source is None:
         layers.contained_objects.append(layers.source)
     first_order = _order_after(layers.source)

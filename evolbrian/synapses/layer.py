@@ -59,6 +59,19 @@ class LayerPlan:
         scale = self.neuron.input_scale
         return float(scale) if scale is not None and self.inlets[target].is_scaled else 1.0
 
+    def code(self) -> dict[Turn, str]:
+        """What the layer runs in a step besides its model. It reads each bias and `bias_rate`."""
+        code: dict[Turn, str] = defaultdict(str)
+        for inlet in self.inlets.values():
+            if inlet.bias:
+                code[Turn.BIAS] += f"{inlet.variable} += {inlet.bias}*(bias_rate*dt)\n"
+            if inlet.delivery:
+                code[Turn.DELIVER] += f"{inlet.delivery}\n"
+            if inlet.is_inbox:
+                unit = unit_name(self.neuron.dimensions(inlet.variable))
+                code[Turn.CLEAR] += f"{inlet.variable} = 0*{unit}\n"
+        return dict(code)
+
     def declare(
         self, trials: int, order: int, *, analog_rows: int | None = None, **options: Any
     ) -> NeuronGroup:
@@ -77,20 +90,14 @@ class LayerPlan:
             (group.state_updater, Turn.UPDATE),
             (group.thresholder["spike"], Turn.THRESHOLD),
         ]
-        code: dict[Turn, str] = defaultdict(str)
         for inlet in self.inlets.values():
-            dimensions = group.variables[inlet.variable].dim
             if inlet.bias:
                 layout: dict[str, Any] = {"size": len(group)}
                 if inlet.is_analog and analog_rows:
                     layout = {"size": len(group) * analog_rows, "index": "_row_idx"}
+                dimensions = self.neuron.dimensions(inlet.variable)
                 group.variables.add_array(inlet.bias, dimensions=dimensions, **layout)
-                code[Turn.BIAS] += f"{inlet.variable} += {inlet.bias}*(bias_rate*dt)\n"
-            if inlet.delivery:
-                code[Turn.DELIVER] += f"{inlet.delivery}\n"
-            if inlet.is_inbox:
-                code[Turn.CLEAR] += f"{inlet.variable} = 0*{unit_name(dimensions)}\n"
-        if Turn.BIAS in code:
+        if Turn.BIAS in (code := self.code()):
             group.variables.add_array("bias_rate", size=1, dimensions=Hz.dim, scalar=True)
         for turn, statements in code.items():
             name = f"{group.name}_{turn.name.lower()}"
@@ -166,13 +173,13 @@ def choose_neurons(
         chosen[names[-1]] = chosen.pop("output")
     for key in chosen.keys() - {*names, "default"}:
         raise ModelError(unknown_name("layer", key, [*names, "output", "default"]))
-    find = cache(lambda model: find_neuron(model, **options))
+    find = cache(lambda model: find_neuron(model, **options).for_groups())
 
     def model_of(layer: Layer) -> Neuron:
         if layer.name in chosen:
             return find(chosen[layer.name])
         if layer.neuron is not None:
-            return layer.neuron
+            return layer.neuron.for_groups()
         return default if chosen.get("default") is None else find(chosen["default"])
 
     return {layer.name: model_of(layer) for layer in network.layers}

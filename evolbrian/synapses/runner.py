@@ -10,7 +10,7 @@ from brian2.core.variables import Variables
 from brian2.devices.device import RuntimeDevice
 from brian2.groups.group import CodeRunner
 
-from evolbrian.templating import with_templates
+from evolbrian.codegen.templating import with_templates
 
 
 class TemplateRunner(CodeRunner):

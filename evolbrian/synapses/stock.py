@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from brian2 import Group, NeuronGroup, Synapses
 
+from evolbrian.codegen.private import name_own_clock, pathways
 from evolbrian.errors import SettingError
 from evolbrian.model.group import on_gpu
 from evolbrian.model.quantities import unit_name
@@ -102,9 +103,5 @@ def stock_synapses(
 def prepare_for_standalone(synapses: Synapses, device: Any) -> None:
     # The device looks for Synapses only among a network's top-level objects.
     device.synapses.add(synapses)
-    for pathway in synapses._pathways if on_gpu() else ():
-        # brian2cuda's template names the default clock, whichever clock the pathway has.
-        code = pathway.codeobj.code
-        code.cu_file = code.cu_file.replace(
-            "defaultclock.timestep", f"{pathway.clock.name}.timestep"
-        )
+    for pathway in pathways(synapses) if on_gpu() else ():
+        name_own_clock(pathway)

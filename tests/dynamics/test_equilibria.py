@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import evolbrian as eb
 from evolbrian.flow.system import System
-from evolbrian.neurons.forms import as_neuron
+from evolbrian.forms import as_neuron
 
 
 def test_the_jacobian_is_symbolic_and_keeps_the_meaning_of_names():

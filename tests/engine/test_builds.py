@@ -94,16 +94,12 @@ def test_without_a_compiler(cache, monkeypatch, capsys):
 def test_compiled_templates_are_kept_and_damaged_ones_are_replaced(cache, tmp_path):
     script = """
         import brian2, evolbrian as eb
-        brian2.prefs.codegen.target = "numpy"
-        cells = eb.IF(I=0.25).group(1, dt=brian2.ms)
-        spikes = brian2.SpikeMonitor(cells)
-        brian2.run(100 * brian2.ms)
-        print(spikes.num_spikes)
+        print(int(eb.simulate(eb.IF(I=0.25), 100 * brian2.ms, backend="cpp").spike_count))
     """
     assert run_script(script, tmp_path) == "25\n"
     kept = {path: path.stat().st_ino for path in cache.glob("*.template")}
     (damaged := next(iter(kept))).write_bytes(damaged.read_bytes()[:-9])
-    assert run_script(script, tmp_path) == "25\n"
+    assert run_script(script.replace('"cpp"', '"cpp", record=[]'), tmp_path) == "25\n"
     assert [path for path in kept if path.stat().st_ino != kept[path]] == [damaged]
 
 

@@ -81,9 +81,9 @@ def test_a_weight_delivers_the_same_charge_through_default_synapses(dt):
     assert cells.v[0] == pytest.approx(0.6)
 
 
-def test_homeostasis_holds_in_a_users_network_at_the_default_step():
+def test_homeostasis_holds_in_a_users_network_at_a_finer_step():
     """E is stationary only if the input at spikes is gamma / (1 + gamma) of all the input."""
-    cells = eb.AdapEvol(tau=10 * ms, eta=0.1 / ms).group(20)
+    cells = eb.AdapEvol(tau=10 * ms, eta=0.1 / ms).group(20, dt=0.1 * ms)
     source = brian2.PoissonGroup(200, 500 * Hz)
     synapses = brian2.Synapses(source, cells, on_pre="I_syn += 0.01")
     synapses.connect()
@@ -91,6 +91,18 @@ def test_homeostasis_holds_in_a_users_network_at_the_default_step():
     brian2.seed(1)
     brian2.Network(source, cells, synapses, spikes).run(600 * ms)
     assert np.sum(spikes.t > 300 * ms) / (20 * 0.3) == pytest.approx(375, rel=0.03)
+
+
+@pytest.mark.parametrize("hertz", [2, 5, 40])
+def test_the_default_floor_does_not_bind_at_a_cortical_set_point(hertz):
+    sweep = {"I": [0.1, 0.5, 2, 10], "gamma": [hertz / (1000 - hertz)]}
+    spikes = eb.simulate(eb.AdapEvol(), 300 * second, sweep=sweep, record=[]).spike_times
+    np.testing.assert_allclose((spikes > 250).sum("spike") / 50, hertz, rtol=0.02)
+
+
+def test_a_stated_floor_is_firm():
+    result = eb.simulate(eb.AdapEvol(I=2, gamma=0.005, E_min=0.02), 2 * second, backend="numpy")
+    assert result.E.min() == 0.02
 
 
 def test_leak_and_subtraction():

@@ -41,17 +41,31 @@ def test_a_file_as_people_type_it_gives_the_same_model(typed, tmp_path):
         ("/tau_w", "", "equation of w"),
         ("w += b", "W += b", "'W'. Did you mean 'w'"),
         ("threshold =", "treshold =", "'treshold'. Did you mean 'threshold'"),
-        ('"144*ms"', "144*ms", "line 23"),
+        ('"144*ms"', "144*ms", "line 25"),
         ('"144*ms"', '"144,5*ms"', "tau_w"),
         ('v = "E_L"', 'V = "E_L"', "'V'. Did you mean 'v'"),
+        ('b = "80.5*pA"', 'b = "80.5*pA"\nV = "-60*mV"', "Nothing uses V.*Did you mean 'v'"),
         ("[parameters]", "[parameter]", "Did you mean 'parameters'"),
-        ('b = "80.5*pA"', 'b = "80.5*pA"\nb = "0*pA"', "line 26"),
+        ('b = "80.5*pA"', 'b = "80.5*pA"\nb = "0*pA"', "line 28"),
         ('"281*pF"', "\"__import__('os').getcwd()\"", "C: Only arithmetic"),
     ],
 )
 def test_a_slip_gets_a_message_with_its_line_or_symbol(old, new, message, tmp_path):
     with pytest.raises(eb.EvolbrianError, match=f"adex.toml.*{message}"):
         read(tmp_path, CLEAN.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("slip", "message"),
+    [("s(x - x_R)", r"equation of z: s is not a function.*s\*\("), ("s*(x - xR)", "of z.*'xR'")],
+)
+def test_a_slip_in_a_model_with_no_units_is_blamed_on_its_own_equation(slip, message, tmp_path):
+    equations = f"dx/dt = x - z : 1\\ndz/dt = {slip} - z : 1"
+    (path := tmp_path / "slow.toml").write_text(
+        f'equations = "{equations}"\n[parameters]\ns = 4\nx_R = -1.6'
+    )
+    with pytest.raises(eb.EvolbrianError, match=message):
+        eb.equilibria(path)
 
 
 def test_other_encodings_and_huge_files_are_refused(tmp_path):

@@ -32,17 +32,12 @@ class _CompiledTemplates(jinja2.BytecodeCache):
             scratch.write_bytes(zlib.compress(marshal.dumps(bucket.code), 1))
 
 
-def cache_templates(code_object_class: Any) -> None:
-    """Keep its compiled templates between processes: they take a third of a short script's time."""
-    environment = code_object_class.templater.env
-    environment.bytecode_cache = environment.bytecode_cache or _CompiledTemplates()
-
-
 @cache
 def with_templates(base: Any, *packages: str) -> type:
     """`base`, looking first in the `templates` folder of each of `packages`."""
     packages = tuple(dict.fromkeys(packages))
     templater = base.templater.derive(packages, templates_dir=("templates",) * len(packages))
+    templater.env.bytecode_cache = _CompiledTemplates()  # this templater is ours alone
 
     class Generator(base.generator_class):
         def translate_statement(self, statement: Any) -> Any:
@@ -51,6 +46,4 @@ def with_templates(base: Any, *packages: str) -> type:
             return super().translate_statement(statement)
 
     members = {"templater": templater, "generator_class": Generator}
-    derived = type(f"Evolbrian{base.__name__}", (base,), members)
-    cache_templates(derived)
-    return derived
+    return type(f"Evolbrian{base.__name__}", (base,), members)

@@ -7,15 +7,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from brian2 import DEFAULT_CONSTANTS, DEFAULT_FUNCTIONS, Equations, NeuronGroup, Quantity, Subgroup
+from brian2 import DEFAULT_CONSTANTS, DEFAULT_FUNCTIONS, Equations, NeuronGroup, Subgroup
 from brian2.core.namespace import DEFAULT_UNITS
-from brian2.equations.equations import DIFFERENTIAL_EQUATION, SingleEquation
 from brian2.utils.stringtools import get_identifiers
 
 from evolbrian.errors import ModelError, SettingError
-from evolbrian.model.checks import equations_text, parse_equations
+from evolbrian.forms.groups import group_arguments
+from evolbrian.model.checks import check_all_used, equations_text, parse_equations
 from evolbrian.model.model_file import read_model_file
 from evolbrian.model.neuron import Neuron
+from evolbrian.model.quantities import as_quantity
 from evolbrian.neurons.catalogue import find_neuron
 from evolbrian.storage import PathLike
 
@@ -32,13 +33,14 @@ def as_neuron(
     """One neuron with `parameters` applied. `varied` fills in those that the caller will set."""
     given, varied = dict(parameters or {}), dict(varied or {})
     if isinstance(model, NeuronGroup | Subgroup):
-        neuron = _from_brian(_group_arguments(model, given | varied), given, varied)
+        neuron = _from_brian(group_arguments(model, given | varied), given, varied)
     elif isinstance(model, Equations) or (isinstance(model, str) and re.search(r"/dt\s*=", model)):
         neuron = _from_brian({"equations": parse_equations(model)}, given, varied)
     elif isinstance(model, str | Path) and Path(model).suffix:
         arguments = read_model_file(model)
         try:
             neuron = _define(arguments)
+            check_all_used(neuron)
         except ModelError as error:
             raise ModelError(f"{model}: {error}") from None
     else:
@@ -77,18 +79,21 @@ def _define(arguments: dict[str, Any]) -> Neuron:
     """A model with no unit at all, not even for time, is taken to count time in ms."""
     try:
         return Neuron(**arguments)
-    except ModelError as error:
-        text = equations_text(parse_equations(arguments["equations"]))
-        timed = re.sub(r"(?m)^(d\w+/dt = )(.*)( : 1)", r"\1(\2)/ms\3", text)
-        name = f"{arguments.get('name', 'Neuron')} (time in ms)"
-        try:
-            neuron = Neuron(**{**arguments, "equations": timed, "name": name})
-        except ModelError as second_error:
-            raise (second_error if "Unknown name" in str(second_error) else error) from None
-        names = [*neuron.equations, *neuron.parameters]
-        if not all(neuron.dimensions(name).is_dimensionless for name in names):
-            raise error from None
-        return neuron
+    except ModelError:
+        if _mentions_units(arguments):
+            raise
+    text = equations_text(parse_equations(arguments["equations"]))
+    timed = re.sub(r"(?m)^(d\w+/dt = )(.*)( : 1)", r"\1(\2)/ms\3", text)
+    name = f"{arguments.get('name', 'Neuron')} (time in ms)"
+    return Neuron(**{**arguments, "equations": timed, "name": name})
+
+
+def _mentions_units(arguments: dict[str, Any]) -> bool:
+    equations = parse_equations(arguments["equations"])
+    values = (as_quantity(*item) for item in arguments.get("parameters", {}).items())
+    dimensions = [item.dim for item in (*equations.values(), *values)]
+    has_units = not all(dimension.is_dimensionless for dimension in dimensions)
+    return has_units or bool(equations.identifiers & {*DEFAULT_UNITS, "t", "dt"})
 
 
 def _from_brian(arguments: dict[str, Any], given: Values, varied: Values) -> Neuron:
@@ -114,37 +119,3 @@ def _callers_variables() -> dict[str, Any]:
     while frame and frame.f_globals.get("__name__", "").startswith("evolbrian."):
         frame = frame.f_back
     return {**frame.f_globals, **frame.f_locals} if frame else {}
-
-
-def _group_arguments(cells: NeuronGroup | Subgroup, overridden: Values) -> dict[str, Any]:
-    group = cells.source if isinstance(cells, Subgroup) else cells
-    equations, values = [], {}
-    for name, old in group.user_equations.items():
-        flags = [flag for flag in old.flags if flag != "linked"]
-        equations.append(SingleEquation(old.type, name, old.dim, old.var_type, old.expr, flags))
-        if old.expr is not None and old.type != DIFFERENTIAL_EQUATION:
-            continue
-        try:
-            column = np.ravel(cells.state(name, use_units=False)[:]).astype(float)
-        except NotImplementedError:
-            raise ModelError(
-                f"The standalone device does not know {name} before the run. Pass the group's "
-                "equations instead, with parameters={...}."
-            ) from None
-        if old.expr is None and name not in overridden and np.ptp(column):
-            raise ModelError(
-                f"The neurons of {group.name} differ in {name}. Choose one, as in group[0]."
-            )
-        values[name] = Quantity(column[0], dim=old.dim)
-    method = group.state_updater.method_choice
-    return {
-        "equations": Equations(equations),
-        "threshold": group.events.get("spike"),
-        "reset": group.event_codes.get("spike"),
-        "refractory": group._refractory,
-        "parameters": values,
-        "namespace": group.namespace,
-        "method": method if isinstance(method, str) else None,
-        "dt": group.clock.dt,
-        "name": group.name,
-    }
