@@ -1,12 +1,9 @@
 """Numbers with units: read from text, checked, and written to JSON."""
 
 import ast
-import math
 import operator
 import re
 from collections.abc import Callable
-from functools import cache
-from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -21,22 +18,19 @@ from brian2.units.fundamentalunits import (
 
 from evolbrian.errors import EvolbrianError, ModelError, SettingError, unknown_name
 from evolbrian.model.syntax import parse_expression, plain_text
+from evolbrian.model.unit_symbols import si_symbol
 
 _NUMBER_BEFORE_UNIT = re.compile(
     r"(?<![\w.])((?>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?))\s*(?=[A-Za-z])"
 )
 # Brian2 leaves out symbols that could clash with variables; in a value they cannot clash.
 _SYMBOLS = {"s": "second", "V": "volt", "A": "amp", "S": "siemens", "F": "farad", "Ohm": "ohm"}
-_SYMBOLS |= {"m": "meter", "M": "molar", "C": "coulomb", "mol": "mole"}
 _UNITS = DEFAULT_UNITS | {
     prefix + symbol: DEFAULT_UNITS[prefix + name]
     for symbol, name in _SYMBOLS.items()
     for prefix in ("", "m", "u", "n", "p", "k", "M")
 }
 _BASE_UNITS = ("m", "kg", "s", "A", "K", "mol", "cd")
-# The SI units that others are written with, the likelier first. One mM is one mol/m**3.
-_FACTORS = ("V", "A", "S", "F", "mM", "s", "m", "ohm", "C", "mol", "kelvin", "kilogram")
-_PREFIXES = {-12: "p", -9: "n", -6: "u", -3: "m", 0: "", 3: "k", 6: "M"}
 ARITHMETIC: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -149,64 +143,12 @@ def unit_name(dimensions: Dimension) -> str:
     return name if name.isalpha() and name in DEFAULT_UNITS else repr(Unit(1.0, dim=dimensions))
 
 
-def unit_symbol(dimensions: Dimension, typical: float | None = None) -> str:
-    """A unit as people write it, which `parse_quantity` reads back; empty for none.
-
-    It is the SI unit, unless a `typical` value in SI units asks for a prefix.
-
-    Example:
-        >>> dimensions = parse_quantity("mole/meter**3/second").dim
-        >>> unit_symbol(dimensions), unit_symbol(dimensions, typical=0.02)
-        ('mM/s', 'uM/s')
-    """
-    symbol = _si_symbol(dimensions)
-    first = re.match(r"(mM|Hz|ohm|mol|[VASFCsm])(?!\w|\*\*)", symbol)
-    if not (first and typical and math.isfinite(typical)):
-        return symbol
-    base, rest = first[0].replace("mM", "M"), symbol[first.end() :].replace("/m**2", "/cm**2")
-    size = abs(typical) / float(parse_quantity(base + rest))
-    power = 3 * math.floor(math.log10(size) / 3 + 1e-9)
-    return _PREFIXES[min(max(power, min(_PREFIXES)), max(_PREFIXES))] + base + rest
-
-
-@cache
-def _si_symbol(dimensions: Dimension) -> str:
-    """The shortest product of familiar units."""
-    if dimensions in (named := {DIMENSIONLESS: "", _UNITS["Hz"].dim: "Hz"}):
-        return named[dimensions]
-    wanted = _powers(dimensions)
-    known = {name: _powers(_UNITS[name].dim) for name in _FACTORS}
-    for count in (1, 2, 3):
-        exponents = np.array(list(product((1, -1, 2, -2, 3, -3, 0.5, -0.5), repeat=count)))
-        found = [
-            dict(zip(names, row, strict=True))
-            for names in combinations(_FACTORS, count)
-            for row in exponents[(exponents @ [known[n] for n in names] == wanted).all(axis=1)]
-        ]
-        if found:
-            # A unit for each second or each area reads better than any equal one.
-            def oddness(item: dict[str, float]) -> float:
-                usual = item.get("s") == -1 or item.get("m") == -2
-                return sum(map(abs, item.values())) - 2 * usual + (max(item.values()) < 0) / 2
-
-            return _written(min(found, key=oddness))
-    return unit_name(dimensions)
-
-
-def _written(exponents: dict[str, float]) -> str:
-    def factors(sign: int) -> list[str]:
-        chosen = {name: sign * power for name, power in exponents.items() if sign * power > 0}
-        return [name if power == 1 else f"{name}**{power:g}" for name, power in chosen.items()]
-
-    return "/".join(["*".join(factors(1)) or "1", *factors(-1)])
-
-
 def _powers(dimensions: Dimension) -> list[float]:
     return [float(dimensions.get_dimension(base)) for base in _BASE_UNITS]
 
 
 def _readable(dimensions: Dimension) -> str:
-    return name if (name := unit_name(dimensions)).isalpha() else unit_symbol(dimensions)
+    return name if (name := unit_name(dimensions)).isalpha() else si_symbol(dimensions)
 
 
 def to_json(value: Any) -> Any:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import evolbrian as eb
 from evolbrian.errors import ModelError, SettingError
-from evolbrian.model.quantities import parse_quantity, unit_symbol, written_unit
+from evolbrian.model.quantities import parse_quantity, written_unit
 from evolbrian.neurons import find_neuron
 
 LEAKY = "dv/dt = (E_L - v + R*I)/tau : volt"
@@ -147,27 +147,6 @@ def test_values_are_read_however_they_are_spaced(number, unit, joint):
 )
 def test_written_unit(text, unit):
     assert written_unit(text) == unit
-
-
-@pytest.mark.parametrize(
-    ("value", "si", "fitting"),
-    [
-        ("20 uM/s", "mM/s", "uM/s"),
-        ("10 uA/cm^2", "A/m**2", "uA/cm**2"),
-        ("120 mS/cm^2", "S/m**2", "mS/cm**2"),
-        ("-65 mV", "V", "mV"),
-        ("150 Mohm", "ohm", "Mohm"),
-        ("3 pA/ms", "A/s", "nA/s"),
-        ("2/ms", "Hz", "kHz"),
-        ("2/(mM*s)", "1/mM/s", "1/mM/s"),
-        ("2 mV/second**0.5", "V/s**0.5", "mV/s**0.5"),
-        ("7", "", ""),
-    ],
-)
-def test_units_are_printed_as_people_write_them(value, si, fitting):
-    quantity = parse_quantity(value)
-    assert (unit_symbol(quantity.dim), unit_symbol(quantity.dim, float(quantity))) == (si, fitting)
-    assert parse_quantity(fitting or "1").dim == quantity.dim
 
 
 def test_an_added_current_acts_as_the_models_own():
