@@ -31,10 +31,14 @@ _ABANDONED_AFTER_SECONDS = 24 * 3600
 
 def find_build(plan: Plan, toolchain: Callable[[], Toolchain]) -> Path | None:
     """`toolchain` runs the compiler, so it is called only if the plan has some build."""
+    return _find(plan_key(plan), toolchain)
+
+
+def _find(key: str, toolchain: Callable[[], Toolchain]) -> Path | None:
     for folder in (builds_folder(), *_scratch_folders):
-        for entry in folder.glob(f"{plan_key(plan)}-*.program"):
+        for entry in folder.glob(f"{key}-*.program"):
             with suppress(OSError):
-                if entry.name == _name(plan, toolchain(), entry) and os.access(entry, os.X_OK):
+                if entry.name == _name(key, toolchain(), entry) and os.access(entry, os.X_OK):
                     with suppress(OSError):
                         entry.touch()  # marks it as recently used
                     return entry
@@ -43,17 +47,24 @@ def find_build(plan: Plan, toolchain: Callable[[], Toolchain]) -> Path | None:
 
 def ensure_build(plan: Plan, toolchain: Toolchain) -> Path:
     """The plan's executable; it is compiled unless the cache has it."""
-    if found := find_build(plan, lambda: toolchain):
+    return cached_build(
+        plan_key(plan), toolchain, lambda project: generate_and_compile(plan, toolchain, project)
+    )
+
+
+def cached_build(key: str, toolchain: Toolchain, make: Callable[[Path], Path]) -> Path:
+    """The entry for `key`. If there is none, `make` builds its file in the folder that it gets."""
+    if found := _find(key, lambda: toolchain):
         return found
     folder = builds_folder()
     try:
         folder = _writable_folder()
-        with FileLock(folder / f"{plan_key(plan)}.lock"):
-            if found := find_build(plan, lambda: toolchain):  # another process got there first
+        with FileLock(folder / f"{key}.lock"):
+            if found := _find(key, lambda: toolchain):  # another process got there first
                 return found
             with tempfile.TemporaryDirectory(prefix="building-", dir=folder) as project:
-                built = generate_and_compile(plan, toolchain, Path(project))
-                entry = built.replace(folder / _name(plan, toolchain, built))
+                built = make(Path(project))
+                entry = built.replace(folder / _name(key, toolchain, built))
     except OSError as error:
         raise BackendError(f"Cannot build in {folder}: {error.strerror}.") from error
     _prune(folder)
@@ -68,14 +79,18 @@ def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:24]
 
 
-def _name(plan: Plan, toolchain: Toolchain, program: Path) -> str:
-    digests = plan_key(plan), _digest(repr(toolchain).encode()), _digest(program.read_bytes())
-    return f"{'-'.join(digests)}.program"
+def key_of(*parts: object) -> str:
+    """Each part must have a faithful `repr`."""
+    return _digest(repr(parts).encode())
+
+
+def _name(key: str, toolchain: Toolchain, program: Path) -> str:
+    return f"{key}-{key_of(toolchain)}-{_digest(program.read_bytes())}.program"
 
 
 def plan_key(plan: Plan) -> str:
     shape = (type(plan), plan.dt, plan.dtype, plan.batch, plan.window, plan.structure())
-    return _digest(repr((shape, brian2.__version__, source_digest())).encode())
+    return key_of(shape, brian2.__version__, source_digest())
 
 
 @cache
