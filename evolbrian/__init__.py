@@ -22,6 +22,7 @@ _EXPORTS = {
     "classification.xor": ["answer_xor"],
     "training.spiking": ["train"],
     "training.bsnn": ["train_bsnn"],
+    "circuits.device": ["set_device"],
     "engine.cuda": ["set_cuda_device"],
     "simulation": [
         "simulate",

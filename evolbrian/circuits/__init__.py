@@ -1,0 +1,1 @@
+"""Run and sweep circuits of ordinary Brian2 objects in one compiled loop."""

@@ -1,0 +1,157 @@
+"""A compiled circuit that is bound to arrays, and so can run."""
+
+import ctypes
+import struct
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evolbrian.circuits.circuit import (
+    Address,
+    Cell,
+    Circuit,
+    Column,
+    Length,
+    Recording,
+    Routes,
+    Value,
+)
+from evolbrian.circuits.constants import evaluate
+from evolbrian.circuits.library import Library
+from evolbrian.circuits.queues import Queue, address
+from evolbrian.circuits.wiring import Wiring, wire
+
+FINISHED, PAUSED = -1, -2
+_BUFFER_BYTES = 2**19
+
+
+class _Loop(ctypes.Structure):
+    """`Loop` of templates/loop.h."""
+
+    _fields_ = (
+        *((name, ctypes.c_int64) for name in ("clocks", "operations", "clock_count", "count")),
+        *((name, ctypes.c_int64) for name in ("next", "key_a", "key_b", "tick", "must_pause")),
+        *((name, ctypes.c_int64) for name in ("is_out_of_memory", "is_profiled")),
+        *((name, ctypes.c_double) for name in ("t", "seconds_between_pauses")),
+    )
+
+
+class Noise(NamedTuple):
+    """Random numbers are a hash of two key words, a count of steps, the cell and the call."""
+
+    key_a: int = 0
+    key_b: int = 0
+    tick: int = 0
+
+
+class _Recorder:
+    def __init__(self, recording: Recording) -> None:
+        columns = recording.columns
+        row_bytes = sum(item.dtype.itemsize * int(np.prod(item.shape)) for item in columns)
+        full = _BUFFER_BYTES // max(row_bytes, 1)
+        self.structure = (ctypes.c_int64 * 2)(0, full)
+        rows = full + recording.rows_a_step
+        self.buffers = {item.name: np.empty((rows, *item.shape), item.dtype) for item in columns}
+
+
+class Machine:
+    """After `bind`, each `advance` runs to the end, to a pause or to an operation of Python's."""
+
+    def __init__(self, circuit: Circuit, library: Library, noise: Noise) -> None:
+        self.circuit, self._library = circuit, library
+        self.loop = _Loop(seconds_between_pauses=0.02, **noise._asdict())
+        self._address, self._advance = ctypes.addressof(self.loop), library.functions.advance
+        self.queues: dict[str, Queue] = {}
+        self._recorders = {item.monitor: _Recorder(item) for item in circuit.parts(Recording)}
+        self._clocks = np.zeros((len(circuit.clocks), 6), np.int64)
+        self._operations = np.zeros((len(circuit.operations), 4), np.int64)
+        self.loop.clocks, self.loop.clock_count = address(self._clocks), len(self._clocks)
+        self.loop.operations, self.loop.count = address(self._operations), len(self._operations)
+
+    def connect(
+        self,
+        routes: Routes,
+        arrays: Sequence[np.ndarray],
+        pending: Sequence[np.ndarray],
+        wiring: Wiring | None = None,
+    ) -> None:
+        """Give a pathway its queue. The cells point to it after the next `bind`."""
+        wiring = wiring or wire(routes, arrays)
+        self.queues[routes.name] = Queue(routes, wiring, arrays, pending, self._library.functions)
+
+    def bind(
+        self,
+        arrays: Sequence[np.ndarray],
+        last_steps: Sequence[int],
+        changes: Callable[[str], Mapping[str, Any]] = lambda owner: {},
+    ) -> None:
+        """`changes` gives the constants of a group that are not those it was prepared with."""
+        self._arrays = list(arrays)
+        addresses = [address(array) for array in arrays]
+
+        @cache
+        def names(number: int) -> dict[str, Any]:
+            constants = self.circuit.constants[number]
+            return constants.evaluated(changes(constants.owner))
+
+        def word(cell: Cell) -> int:
+            match cell:
+                case Address(array, offset):
+                    return addresses[array] + (offset or 0) * arrays[array].itemsize
+                case Length(array, less):
+                    return len(arrays[array]) - less
+                case Value(constants, expression, is_integer):
+                    value = evaluate(expression, names(constants))
+                    return _whole(value) if is_integer else _bits(value)
+                case Routes():
+                    return address(self.queues[cell.name].structure)
+                case Recording():
+                    return ctypes.addressof(self._recorders[cell.monitor].structure)
+                case Column():
+                    return address(self._recorders[cell.monitor].buffers[cell.name])
+            return _bits(cell) if isinstance(cell, float) else cell
+
+        for row, clock, last in zip(self._clocks, self.circuit.clocks, last_steps, strict=True):
+            times = 0 if clock.times is None else addresses[clock.times]
+            row[:5] = addresses[clock.step], addresses[clock.t], times, _bits(clock.dt), last
+        operations = self.circuit.operations
+        self._cells = [np.array(list(map(word, item.cells)), np.int64) for item in operations]
+        for row, item, cells in zip(self._operations, operations, self._cells, strict=True):
+            kernel = self._library.kernels[item.code] if item.code else 0
+            row[:3] = kernel, address(cells), address(self._clocks[item.clock])
+
+    def advance(self) -> int:
+        """FINISHED, PAUSED or the number of the operation that Python must run next."""
+        status: int = self._advance(self._address)
+        if status < 0:
+            self.loop.must_pause = 0
+            if self.loop.is_out_of_memory:
+                raise MemoryError("There is no memory left for the spikes on their way.")
+        return status
+
+    def recorded(self) -> Iterator[tuple[str, int, dict[str, np.ndarray]]]:
+        """Each monitor's new rows: their number, and views that hold until the next `advance`."""
+        for monitor, recorder in self._recorders.items():
+            if rows := recorder.structure[0]:
+                recorder.structure[0] = 0
+                yield monitor, rows, {name: item[:rows] for name, item in recorder.buffers.items()}
+
+    @property
+    def noise(self) -> Noise:
+        return Noise(self.loop.key_a, self.loop.key_b, self.loop.tick)
+
+    @property
+    def seconds(self) -> list[float]:
+        """Spent in each kernel, if the loop is profiled."""
+        return list(self._operations[:, 3].view(float))
+
+
+def _bits(value: Any) -> int:
+    return int(struct.unpack("q", struct.pack("d", value))[0])
+
+
+def _whole(value: Any) -> int:
+    with np.errstate(invalid="ignore"):
+        return int(np.asarray(value).astype(np.int64))
