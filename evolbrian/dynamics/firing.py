@@ -4,15 +4,84 @@ from typing import NamedTuple
 
 import numpy as np
 
-REGIMES = ("silent", "transient", "tonic", "irregular", "bursting")
+REGIMES = ("silent", "transient", "tonic", "irregular", "bursting", "oscillating")
 _TONIC_SPREAD = 1.15
 _BURST_RATIO = 3.0
 _SETTLED = 0.01
+_LAGS_TRIED = 8
 
 
 class Firing(NamedTuple):
     rate: np.ndarray  # in Hz
     regime: np.ndarray  # an index into REGIMES
+
+
+class Cycle(NamedTuple):
+    """How closely a train matches itself a number of spikes later. Infinite if it cannot tell."""
+
+    rate: np.ndarray  # over that many spikes
+    drift: np.ndarray  # by what share the time that they take varies
+    mismatch: np.ndarray  # by what share an interval differs from its counterpart, at most
+
+
+def cycle_of(spike_times: np.ndarray, start: float, stop: float, dt: float) -> Cycle:
+    """For rows of spikes between `start` and `stop`, with NaN before and after them.
+
+    The lag is up to half of the train, and leads from one of its longest pauses to another.
+    """
+    times = packed(spike_times)
+    count, intervals = np.isfinite(times).sum(axis=-1), np.diff(times)
+    longest = np.fmax.reduce(intervals, axis=-1, initial=0)
+    edges = np.maximum(times[:, 0] - start, stop - np.fmax.reduce(times, axis=-1))
+    best = Cycle(*np.full((3, len(times)), np.inf))
+    runs = np.flatnonzero((count > 2) & (edges <= 1.05 * longest + dt))
+    if not len(runs):
+        return best
+    places = np.arange(times.shape[-1])
+    is_pause = intervals[runs] >= 0.9 * longest[runs, None] - dt
+    lags = places[:-1] - is_pause.argmax(axis=-1)[:, None]
+    lags = np.where(is_pause & (2 * lags < count[runs, None]), lags, 0)
+    for _ in range(_LAGS_TRIED):
+        lag = lags.max(axis=-1)
+        is_open = (lag > 0) & (best.mismatch[runs] > 1e-3)
+        runs, lag, lags = runs[is_open], lag[is_open, None], lags[is_open]
+        lags[lags == lag] = 0
+        later = np.take_along_axis(times[runs], np.minimum(places + lag, places[-1]), axis=-1)
+        spans = np.where(places + lag <= places[-1], later - times[runs], np.nan)
+        mean = np.nanmean(spans, axis=-1)
+        drift = (np.nanmax(spans, axis=-1) - np.nanmin(spans, axis=-1) - 1.01 * dt).clip(0) / mean
+        mismatch = np.nanmax(
+            (np.abs(np.diff(spans)) - 2.01 * dt).clip(0) / intervals[runs], axis=-1
+        )
+        is_better = drift < best.drift[runs]
+        best.mismatch[runs] = np.minimum(best.mismatch[runs], mismatch)
+        best.drift[runs[is_better]] = drift[is_better]
+        best.rate[runs[is_better]] = (lag[:, 0] / mean)[is_better]
+    return best
+
+
+def packed(values: np.ndarray) -> np.ndarray:
+    """Move the NaN of each row to its end, and drop the columns that hold nothing else but one."""
+    is_kept = ~np.isnan(values)
+    counts = is_kept.sum(axis=-1)
+    rows = np.full((*counts.shape, counts.max(initial=1)), np.nan)
+    rows[np.arange(rows.shape[-1]) < counts[..., None]] = values[is_kept]
+    return rows
+
+
+def noisy_regimes(spike_times: np.ndarray) -> np.ndarray:
+    """For rows of spikes under noise, which gives any long train a few extreme intervals."""
+    regimes = []
+    for row in spike_times:
+        intervals = np.sort(np.diff(row[np.isfinite(row)]))
+        rare = max(2, len(intervals) // 50)
+        usual = intervals[rare:-rare]
+        spread = intervals.std() / intervals.mean() if len(usual) > 1 else 1.0
+        if np.any(usual[1:] >= _BURST_RATIO * usual[:-1]) or (spread > 1.5 and len(usual) > 30):
+            regimes.append("bursting")
+        else:
+            regimes.append("tonic" if 3 * spread <= _TONIC_SPREAD - 1 else "irregular")
+    return np.array([REGIMES.index(name) for name in regimes], int)
 
 
 def measure_firing(spike_times: np.ndarray, start: float, stop: float, dt: float) -> Firing:

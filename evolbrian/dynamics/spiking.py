@@ -1,45 +1,56 @@
-"""Diagrams of spiking and oscillation, each from one batched run of `simulate`.
+"""Diagrams of spiking and oscillation, from batched runs of `simulate`.
 
-They take a model and `parameters` as `continuation` does, measure after `transient` (by default
-the first half of `duration`), and pass further options such as `dt` or `seed` to `simulate`.
+They take a model and `parameters` as `continuation` does. With no `duration`, each point runs until
+it has settled. Further options, such as `dt` or `seed`, go to `simulate`.
 """
 
-import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import xarray as xr
 from brian2 import second
 
-from evolbrian.dynamics.firing import REGIMES, Firing, late_mean, measure_firing
+from evolbrian.dynamics.firing import (
+    REGIMES,
+    measure_firing,
+    noisy_regimes,
+    packed,
+)
+from evolbrian.dynamics.settling import Columns, Measure, Outcome, Settler, Timing
+from evolbrian.dynamics.steadiness import Question, Verdict, Window
 from evolbrian.dynamics.units import check_known
 from evolbrian.errors import ModelError, SettingError, check_choice, unknown_name
 from evolbrian.forms import Model, Values, as_neuron, counting_spikes
-from evolbrian.model import Neuron
-from evolbrian.model.ports import Port, connect, extend
-from evolbrian.model.quantities import as_quantity, positive_setting
+from evolbrian.model.checks import equations_text
+from evolbrian.model.ports import Port, check_unused, connect
+from evolbrian.model.quantities import as_quantity, unit_name
 from evolbrian.results import style
-from evolbrian.results.axes import RATE, Axis, axis_of
+from evolbrian.results.axes import RATE, TIME, Axis, axis_of
 from evolbrian.results.result import Result
-from evolbrian.simulation import simulate
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
 
-_ORIGIN = "approach_origin"
-_OWN_OPTIONS = ("duration", "transient", "hysteresis", "threshold", "parameters")
+_PATTERN = Question(pattern=True, scatter=0.05)
+_LATCH = "value_at_reset"
+_TIMES = ("duration", "transient", "max_duration")
+_OWN_OPTIONS = (*_TIMES, "hysteresis", "threshold", "parameters")
 _PASSED_ON = {"stimulus", "dt", "seed", "dtype", "backend", "workers", "executor", "progress"}
 _DIRECTIONS: dict[str, dict[str, Any]] = {
     "up": {"color": style.BLUE, "marker": ">", "label": "from below"},
     "down": {"color": style.ORANGE, "marker": "<", "label": "from above", "mfc": "none", "ms": 7},
 }
-_REGIME_COLOURS = ("#eef0f2", "#b7d9ee", style.BLUE, style.PURPLE, style.ORANGE)
+_REGIME_COLOURS = ("#eef0f2", "#b7d9ee", style.BLUE, style.PURPLE, style.ORANGE, style.GREEN)
+_UNSETTLED: dict[str, Any] = {"marker": "x", "ls": "", "color": "#c0152f", "label": "not settled"}
 
 
 @dataclass(frozen=True, repr=False)
 class Simulated(Result):
+    """`data` has the coordinates `settled` and `run_time`, with one entry a point."""
+
     data: xr.Dataset
 
     @classmethod
@@ -58,7 +69,9 @@ class Simulated(Result):
         return [Axis.of(item) for item in (*swept, measured)]
 
     def __repr__(self) -> str:
-        return f"{self.name}\n{self.data!r}"
+        moving, count = int((~self.data["settled"]).sum()), self.data["settled"].size
+        remark = f": {moving} of {count} points have not settled" if moving else ""
+        return f"{self.name}{remark}\n{self.data!r}"
 
     def _prepared(self, ax: "Axes | None", y_label: str) -> tuple["Axes", np.ndarray]:
         x = self.axes[0]
@@ -70,11 +83,22 @@ class Simulated(Result):
         order = np.argsort(x)
         for row, own in zip(np.atleast_2d(values), looks, strict=True):
             ax.plot(x[order], row[order], **{"ms": 4, "lw": 1, **own, **look})
+        self._mark_unsettled(ax, x, values)
+
+    def _mark_unsettled(self, ax: "Axes", x: np.ndarray, heights: np.ndarray | None = None) -> None:
+        """At their heights, or else along the foot of the plot."""
+        moving = ~self.data["settled"].values
+        across = np.broadcast_to(x, moving.shape)[moving]
+        if moving.any() and heights is None:
+            foot = ax.get_xaxis_transform()
+            ax.plot(across, np.full(len(across), 0.03), transform=foot, **_UNSETTLED)
+        elif moving.any() and heights is not None:
+            ax.plot(across, heights[moving], ms=9, zorder=4, **_UNSETTLED)
         style.add_legend(ax)
 
 
 class Curves(Simulated):
-    """`data.rate`."""
+    """`data.rate`, with the coordinate `regime`."""
 
     kind = "rate curve"
 
@@ -103,30 +127,31 @@ class Scatter(Simulated):
 
     kind = "spike diagram"
 
+    def to_pandas(self, table: str | None = None) -> "pd.DataFrame":
+        return super().to_pandas(table).dropna(ignore_index=True)
+
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         y = self.axes[1]
         ax, x = self._prepared(ax, y.label)
         (values,) = map(y.shown, self.data.values())
-        across = np.repeat(x, values.shape[-1])
+        across = np.broadcast_to(x[:, None], values.shape).ravel()
         ax.plot(across, values.ravel(), ".", ms=2, mew=0, color=style.INK, rasterized=True)
-        if not values.size:
+        if np.isnan(values).all():
             style.say_empty(ax, "no spikes after the transient")
+        self._mark_unsettled(ax, x)
         return ax
 
 
 class SetPoint(Simulated):
-    """`data.value`, `data.rate` and `data.settled`."""
+    """`data.value` and `data.rate`, which are NaN where they have not settled."""
 
     kind = "set point"
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         y = self.axes[1]
         ax, x = self._prepared(ax, f"set point of {y.label}")
-        drifting = x[~self.data["settled"].values]
-        if len(drifting):
-            look: dict[str, Any] = {"color": style.GREY, "transform": ax.get_xaxis_transform()}
-            ax.plot(drifting, np.full(len(drifting), 0.03), "x", label="not settled", **look)
         self._draw(ax, x, y.shown(self.data["value"]))
+        self._mark_unsettled(ax, x)
         rate = ax.twinx()
         rate.plot(x, self.data["rate"], "s", ms=4, color=style.ORANGE, mfc="none")
         rate.set_ylim(0, 1.1 * np.nanmax([1, *self.data["rate"].values]))
@@ -153,66 +178,116 @@ class RegimeMap(Simulated):
         cells = values.values[np.ix_(np.argsort(x), np.argsort(up))].T
         if show == "rate":
             mesh = ax.pcolormesh(*grid, cells, cmap="magma", rasterized=True)
-            ax.figure.colorbar(mesh, ax=ax, label="firing rate (Hz)")
-            return ax
-        codes = np.argmax(cells[..., None] == np.array(REGIMES), axis=-1)
-        colours = ListedColormap(_REGIME_COLOURS)
-        mesh = ax.pcolormesh(*grid, codes, cmap=colours, vmin=-0.5, vmax=4.5, rasterized=True)
-        ax.figure.colorbar(mesh, ax=ax).set_ticks(range(len(REGIMES)), labels=REGIMES)
+            ax.figure.colorbar(mesh, ax=ax, label=RATE.label)
+        else:
+            codes = np.argmax(cells[..., None] == np.array(REGIMES), axis=-1)
+            look: dict[str, Any] = {"cmap": ListedColormap(_REGIME_COLOURS), "rasterized": True}
+            mesh = ax.pcolormesh(*grid, codes, vmin=-0.5, vmax=len(REGIMES) - 0.5, **look)
+            ax.figure.colorbar(mesh, ax=ax).set_ticks(range(len(REGIMES)), labels=REGIMES)
+        across, along = np.nonzero(~self.data["settled"].values)
+        if len(across):
+            ax.plot(x[across], up[along], ms=np.clip(200 / max(cells.shape), 2, 7), **_UNSETTLED)
+            style.add_legend(ax, frameon=True)
         return ax
 
 
-@dataclass
-class Run:
-    """A sweep that has been simulated."""
+class _Sweep:
+    """A model, the values to run it at, and the options of a diagram."""
 
-    neuron: Neuron
-    axes: list[Axis]
-    result: xr.Dataset
-    start: float  # of the measurement, in seconds
-    stop: float
+    def __init__(self, model: Model, sweep: Values, options: dict[str, Any]) -> None:
+        for name in sorted(options.keys() - {*_PASSED_ON, *_OWN_OPTIONS}):
+            raise SettingError(unknown_name("option", name, [*_PASSED_ON, *_OWN_OPTIONS]))
+        swept = {n: as_quantity(n, v, error=SettingError).reshape(-1) for n, v in sweep.items()}
+        for name, values in swept.items():
+            if not values.size:
+                raise SettingError(f"Give one or more values of {name}.")
+        neuron = as_neuron(model, options.get("parameters"), {n: v[-1] for n, v in swept.items()})
+        for name in swept:
+            check_known(neuron, name)
+            neuron.with_parameters(**{name: swept[name]})  # refuses values outside its domain
+        held = [Port(name, mode="hold") for name in swept if name in neuron.states]
+        self.neuron = counting_spikes(connect(neuron, held).neuron, options.get("threshold"))
+        self.swept = {name: np.asarray(values) for name, values in swept.items()}
+        self.hysteresis = bool(options.get("hysteresis"))
+        if self.hysteresis and len(swept) > 1:
+            raise SettingError("hysteresis needs a diagram in one parameter.")
+        self.timing = Timing.of(*map(options.get, _TIMES))
+        self.options = {name: options[name] for name in options.keys() & _PASSED_ON}
 
-    @property
-    def dt(self) -> float:
-        return json.loads(self.result.attrs["settings"])["dt_ms"] / 1e3
+    def variable(self, name: str | None) -> str:
+        first = next(iter(self.neuron.states), None)
+        return check_choice("variable", name or first, self.neuron.equations)
 
-    def firing(self) -> Firing:
-        return measure_firing(self.result["spike_times"].values, self.start, self.stop, self.dt)
+    def settler(self, question: Question) -> Settler:
+        if question.spikes and self.neuron.threshold is None:
+            raise ModelError(
+                f"{self.neuron.name} has no threshold. Give one, as in threshold='v > 0*mV'."
+            )
+        return Settler(self.neuron, question, self.timing, self.options)
 
-    def late(self, variable: str) -> np.ndarray:
-        trace = self.result.get(f"{variable}_trace", self.result[variable])
-        return trace.values[..., np.searchsorted(trace["time"].values, self.start) :]
+    def run(self, settler: Settler, measure: Measure) -> Outcome:
+        if self.hysteresis:
+            return settler.from_both_ends(*next(iter(self.swept.items())), measure)
+        grids = np.meshgrid(*self.swept.values(), indexing="ij")
+        return settler.settle(dict(zip(self.swept, map(np.ravel, grids), strict=True)), measure)
 
-    def data(self, **variables: tuple[np.ndarray, Any]) -> xr.Dataset:
-        """Values with their dimensions, on the axes of the sweep and perhaps one of spikes."""
-        swept = [
-            name for name in ("direction", *(a.name for a in self.axes)) if name in self.result.dims
-        ]
-        labelled_variables = {
-            name: axis.labelled((*swept, "spike")[: values.ndim], values)
-            for name, (values, axis) in variables.items()
-        }
-        coordinates: dict[str, Any] = {name: self.result[name].variable for name in swept}
-        coordinates |= {a.name: a.labelled(a.name, self.result[a.name]) for a in self.axes}
-        attrs = {**self.result.attrs, "name": self.neuron.name}
-        return xr.Dataset(labelled_variables, coordinates, attrs)
+    def firing(self, question: Question) -> xr.Dataset:
+        """The rate and the regime."""
+        settler = self.settler(question)
+
+        def measure(window: Window, verdict: Verdict) -> Columns:
+            found = _firing(window, verdict)
+            if settler.is_noisy:
+                goes_on = found["regime"] >= REGIMES.index("tonic")
+                found["regime"][goes_on] = noisy_regimes(window.late_spikes[goes_on])
+            found["regime"][verdict.oscillates] = REGIMES.index("oscillating")
+            return found
+
+        outcome = self.run(settler, measure)
+        regimes = np.array(REGIMES)[outcome.values["regime"]]
+        regimes[(regimes == "silent") & outcome.has_fired] = "transient"
+        outcome.values["regime"] = regimes
+        return self.data(outcome, rate=RATE, regime=None)
+
+    def data(self, outcome: Outcome, **axes: Axis | None) -> xr.Dataset:
+        """What was measured under these names, on the axes of the sweep and perhaps of spikes."""
+        coordinates: dict[str, Any] = {"direction": ["up", "down"]} if self.hysteresis else {}
+        shape = (*[2] * self.hysteresis, *map(len, self.swept.values()))
+        for name, values in self.swept.items():
+            if name in (*axes, *coordinates, "settled", "run_time", "spike"):
+                raise SettingError(f"The result needs the name {name!r}: rename the parameter.")
+            coordinates[name] = axis_of(self.neuron, name, values).labelled(name, values)
+        dims, variables = tuple(coordinates), {}
+        for name, axis in axes.items():
+            values = outcome.values[name]
+            values = (packed(values) if values.ndim > 1 else values).reshape(
+                shape + (-1,) * (values.ndim - 1)
+            )
+            own = (*dims, "spike")[: values.ndim]
+            variables[name] = axis.labelled(own, values) if axis else (own, values)
+        coordinates["settled"] = (dims, outcome.settled.reshape(shape))
+        run_time = Axis("run time", "second", 1.0, second.dim)
+        coordinates["run_time"] = run_time.labelled(dims, outcome.run_time.reshape(shape))
+        return xr.Dataset(variables, coordinates, {**outcome.attrs, "name": self.neuron.name})
 
 
 def fi_curve(
     model: Model, parameter: str, values: Any, *, hysteresis: bool = True, **options: Any
 ) -> Curves:
-    """The firing rate against a parameter.
+    """The firing rate against a parameter, or against a state variable that is held still.
 
     With `hysteresis`, each value is approached once from the lowest and once from the highest,
     along the axis `direction`. Without, the parameter is switched on at the start. `options` are
-    `duration`, `transient`, `threshold`, `parameters`, and those of `simulate` such as `dt`.
+    `duration`, `transient`, `max_duration`, `threshold`, `parameters`, and those of `simulate`
+    such as `dt`.
 
     Example:
-        >>> fi_curve("if", "I", [0.25, 0.5], hysteresis=False, progress=False).data.rate.values
-        array([250., 500.])
+        >>> curve = fi_curve("if", "I", [0.25, 0.5], hysteresis=False, progress=False)
+        >>> curve.data.rate.values.round(6), curve.data.settled.values
+        (array([250., 500.]), array([ True,  True]))
     """
-    run = _run(model, {parameter: values}, hysteresis=hysteresis, **options)
-    return Curves(run.data(rate=(run.firing().rate, RATE)))
+    sweep = _Sweep(model, {parameter: values}, options | {"hysteresis": hysteresis})
+    return Curves(sweep.firing(Question()).set_coords("regime"))
 
 
 def envelope(
@@ -225,132 +300,85 @@ def envelope(
     **options: Any,
 ) -> Envelope:
     """The lowest and highest value of a variable, by default the first, against a parameter."""
-    run = _run(model, {parameter: values}, [variable], False, hysteresis=hysteresis, **options)
-    name = variable or run.neuron.states[0]
-    late = run.late(name)
-    shown = axis_of(run.neuron, name, late.max(axis=-1))
-    return Envelope(run.data(low=(late.min(axis=-1), shown), high=(late.max(axis=-1), shown)))
+    sweep = _Sweep(model, {parameter: values}, options | {"hysteresis": hysteresis})
+    name = sweep.variable(variable)
+
+    def measure(window: Window, verdict: Verdict) -> Columns:
+        return {"low": window.traces[name].min(axis=-1), "high": window.traces[name].max(axis=-1)}
+
+    outcome = sweep.run(sweep.settler(Question(spikes=False, variables=(name,))), measure)
+    shown = axis_of(sweep.neuron, name, outcome.values["high"])
+    return Envelope(sweep.data(outcome, low=shown, high=shown))
 
 
 def interval_diagram(model: Model, parameter: str, values: Any, **options: Any) -> Scatter:
     """Every interspike interval against a parameter, which shows period doubling and bursts."""
-    run = _run(model, {parameter: values}, **options)
-    times = run.result["spike_times"].values
-    intervals = _packed(np.diff(np.where(times >= run.start, times, np.nan)))
-    shown = Axis("interspike interval", "ms", 1e-3, second.dim)
-    return Scatter(run.data(interval=(intervals, shown)))
+    sweep = _Sweep(model, {parameter: values}, options)
+
+    def measure(window: Window, verdict: Verdict) -> Columns:
+        return {"interval": packed(np.diff(window.late_spikes))}
+
+    outcome = sweep.run(sweep.settler(_PATTERN), measure)
+    return Scatter(sweep.data(outcome, interval=TIME._replace(name="interspike interval")))
 
 
 def reset_diagram(
     model: Model, parameter: str, values: Any, variable: str, **options: Any
 ) -> Scatter:
     """The value of a variable just after each reset, against a parameter."""
-    run = _run(model, {parameter: values}, [variable], **options)
-    late, times = run.late(variable), run.result["time"].values
-    steps = np.searchsorted(times[-late.shape[-1] :], run.result["spike_times"].values + run.dt / 2)
-    is_recorded = (steps > 0) & (steps < late.shape[-1])
-    after = np.take_along_axis(late, np.where(is_recorded, steps, 0), axis=-1)
-    after = _packed(np.where(is_recorded, after, np.nan))
-    shown = axis_of(run.neuron, variable, after)._replace(name=f"{variable} after the reset")
-    return Scatter(run.data(value=(after, shown)))
+    sweep = _Sweep(model, {parameter: values}, options)
+    neuron, name = sweep.neuron, sweep.variable(variable)
+    if neuron.threshold is not None:
+        # The variable moves on between samples, but a copy of it waits for the next one.
+        check_unused(neuron, [_LATCH])
+        copy = f"{_LATCH} : {unit_name(neuron.dimensions(name))}"
+        sweep.neuron = neuron.derive(
+            equations=f"{equations_text(neuron.equations)}\n{copy}",
+            reset=f"{neuron.reset or ''}\n{_LATCH} = {name}",
+        )
+
+    def measure(window: Window, verdict: Verdict) -> Columns:
+        samples = np.searchsorted(window.time, window.late_spikes + 0.999 * window.dt)
+        is_sampled = np.diff(samples, append=len(window.time)) > 0
+        after = np.take_along_axis(window.traces[_LATCH], samples * is_sampled, axis=-1)
+        return {
+            "value": packed(np.where(is_sampled & np.isfinite(window.late_spikes), after, np.nan))
+        }
+
+    outcome = sweep.run(sweep.settler(replace(_PATTERN, variables=(name,))), measure)
+    shown = axis_of(neuron, name, outcome.values["value"])
+    return Scatter(sweep.data(outcome, value=shown._replace(name=f"{name} after the reset")))
 
 
 def regime_map(model: Model, sweep: Values, **options: Any) -> RegimeMap:
     """The rate and the firing regime for every pair of values, as in `{"I": ..., "a": ...}`."""
     if not isinstance(sweep, Mapping) or len(sweep) != 2:
         raise SettingError('Give the values of two parameters, as in {"I": [...], "a": [...]}.')
-    run = _run(model, sweep, **options)
-    firing = run.firing()
-    data = run.data(rate=(firing.rate, RATE))
-    data["regime"] = (data["rate"].dims, np.array(REGIMES)[firing.regime])
-    return RegimeMap(data)
+    grid = _Sweep(model, sweep, options)
+    return RegimeMap(grid.firing(Question(scatter=0.05)))
 
 
 def set_point(
-    model: Model,
-    parameter: str,
-    values: Any,
-    variable: str = "E",
-    *,
-    duration: Any = 120 * second,
-    **options: Any,
+    model: Model, parameter: str, values: Any, variable: str = "E", **options: Any
 ) -> SetPoint:
     """Where homeostasis takes a slow variable and the rate. A run that still drifts gives NaN."""
-    run = _run(model, {parameter: values}, [variable], duration=duration, **options)
-    mean = late_mean(run.late(variable))
-    settled, shown = np.isfinite(mean), axis_of(run.neuron, variable, mean)
-    data = run.data(
-        value=(mean, shown),
-        rate=(np.where(settled, run.firing().rate, np.nan), RATE),
-    )
-    data["settled"] = (parameter, settled)
-    return SetPoint(data)
+    sweep = _Sweep(model, {parameter: values}, options)
+    name = sweep.variable(variable)
+
+    def measure(window: Window, verdict: Verdict) -> Columns:
+        mean = np.array_split(window.traces[name], 2, axis=-1)[-1].mean(axis=-1)
+        return {"value": mean, "rate": _firing(window, verdict)["rate"]}
+
+    outcome = sweep.run(sweep.settler(Question(variables=(name,), drift=0.01)), measure)
+    for column in outcome.values.values():
+        column[~outcome.settled] = np.nan
+    shown = axis_of(sweep.neuron, name, outcome.values["value"])
+    return SetPoint(sweep.data(outcome, value=shown, rate=RATE))
 
 
-def _run(
-    model: Model,
-    sweep: Values,
-    record: Any = (),
-    needs_spikes: bool = True,
-    *,
-    duration: Any = 1 * second,
-    transient: Any = None,
-    hysteresis: bool = False,
-    threshold: str | None = None,
-    parameters: Values | None = None,
-    **options: Any,
-) -> Run:
-    for name in sorted(options.keys() - _PASSED_ON):
-        raise SettingError(unknown_name("option", name, [*_PASSED_ON, *_OWN_OPTIONS]))
-    swept = {n: as_quantity(n, v, error=SettingError).reshape(-1) for n, v in sweep.items()}
-    for name, values in swept.items():
-        if not values.size:
-            raise SettingError(f"Give one or more values of {name}.")
-    neuron = as_neuron(model, parameters, {name: values[-1] for name, values in swept.items()})
-    for name in swept:
-        check_known(neuron, name)
-        neuron.with_parameters(**{name: swept[name]})  # refuses values outside the model's domain
-    simulated = counting_spikes(neuron, threshold)
-    if needs_spikes and simulated.threshold is None:
-        raise ModelError(f"{neuron.name} has no threshold. Give one, as in threshold='v > 0*mV'.")
-    record = [check_choice("variable", n or neuron.states[0], neuron.equations) for n in record]
-    stop = positive_setting("duration", duration, second)
-    start = (
-        stop / 2
-        if transient is None
-        else float(as_quantity("transient", transient, second.dim, SettingError))
-    )
-    if not 0 <= start < stop or (hysteresis and not start):
-        raise SettingError("transient must be a part of the duration.")
-    options |= {"record": record, "spike_times": needs_spikes}
-    if hysteresis:
-        result = _from_both_ends(simulated, swept, stop, start, options)
-    else:
-        result = simulate(simulated, stop * second, sweep=swept, **options)
-    return Run(neuron, [axis_of(neuron, n, v) for n, v in swept.items()], result, start, stop)
-
-
-def _from_both_ends(
-    neuron: Neuron, swept: Values, stop: float, transient: float, options: Values
-) -> xr.Dataset:
-    """Hold the parameter at an end, move it slowly to its value, and let the neuron settle."""
-    ((name, values),) = swept.items()
-    if name not in neuron.parameters:
-        raise SettingError(f"{name} is a state variable, so it needs hysteresis=False.")
-    if name not in neuron.identifiers:
-        raise SettingError(f"Sweeping {name} would change nothing: the model does not use it.")
-    part = "approach_time"
-    # It slows as it arrives, because an attractor near its end is easily knocked away.
-    approach = Port(name, f"({_ORIGIN} - {name})*clip(1.2 - 1.5*t/{part}, 0, 1)**2")
-    model = extend(neuron, "", {_ORIGIN: values[0], part: transient * second})
-    model = connect(model, [approach], total="{}_approaching", latched=True).neuron
-    sweep = {_ORIGIN: [values.min(), values.max()], name: values}
-    result = simulate(model, stop * second, **{**options, "sweep": sweep})
-    return result.rename({_ORIGIN: "direction"}).assign_coords(direction=["up", "down"])
-
-
-def _packed(values: np.ndarray) -> np.ndarray:
-    """Move the NaN of each row to its end, and drop the columns that hold nothing else."""
-    is_gap = np.isnan(values)
-    packed = np.take_along_axis(values, np.argsort(is_gap, axis=-1, kind="stable"), axis=-1)
-    return packed[..., : (~is_gap).sum(axis=-1).max()]
+def _firing(window: Window, verdict: Verdict) -> Columns:
+    firing = measure_firing(window.spike_times, window.start, window.stop, window.dt)
+    return {
+        "rate": np.where(np.isfinite(verdict.rate), verdict.rate, firing.rate),
+        "regime": firing.regime,
+    }

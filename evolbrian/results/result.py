@@ -83,11 +83,12 @@ def dataset(
 
 
 def rows(part: "xr.Dataset", axes: list[Any]) -> "pd.DataFrame":
-    """A row for each place on `axes`. Coordinates with one value come first."""
+    """A row for each place on `axes`. Coordinates come first, led by those with one value."""
     fixed = [name for name in part.coords if not part[name].ndim]
     axes = [*fixed, *axes]
     part = part.expand_dims(fixed or ([] if axes else ["run"]))
-    return part.to_dataframe(list(dict.fromkeys(axes)) or None).reset_index(drop=not axes)
+    frame = part.to_dataframe(list(dict.fromkeys(axes)) or None).reset_index(drop=not axes)
+    return frame[[*frame.columns.drop(list(part.data_vars)), *part.data_vars]]
 
 
 def with_units(frame: "pd.DataFrame", parts: "list[xr.Dataset]") -> "pd.DataFrame":

@@ -13,14 +13,12 @@ DENSITY = uA / cm**2
 
 def test_hodgkin_huxley_is_bistable_between_the_fold_of_cycles_and_the_hopf_point():
     """Rinzel and Miller (1980) put the fold of cycles at 6.26 uA/cm**2."""
-    curve = eb.fi_curve(
-        "hodgkin-huxley", "I", [3, 6.2, 6.35, 9.6, 11.5, 15] * DENSITY, backend="cpp"
-    )
+    curve = eb.fi_curve("hodgkin-huxley", "I", [3, 6.2, 6.35, 9.6, 10, 15] * DENSITY, backend="cpp")
     up, down = (curve.data.rate.sel(direction=side).values for side in ("up", "down"))
     assert (up > 0).tolist() == [False, False, False, False, True, True]
     assert (down > 0).tolist() == [False, False, True, True, True, True]
     assert up[4:] == pytest.approx(down[4:], rel=0.01)
-    assert curve.plot().lines[1].get_xdata() == pytest.approx([3, 6.2, 6.35, 9.6, 11.5, 15])
+    assert curve.plot().lines[1].get_xdata() == pytest.approx([3, 6.2, 6.35, 9.6, 10, 15])
 
 
 def test_rates_and_intervals_match_the_closed_form():
@@ -113,7 +111,10 @@ def test_regimes_of_spike_trains(times, regime, rate):
         (lambda: eb.fi_curve("adex", "I", [1, 2]), "I must have the unit amp"),
         (lambda: eb.fi_curve("lif", "I", []), "one or more values"),
         (lambda: eb.fi_curve("lif", "tau", [-1, 1] * ms), "tau must be positive"),
-        (lambda: eb.fi_curve("lif", "I", [1], transient=2 * second), "part of the duration"),
+        (
+            lambda: eb.fi_curve("lif", "I", [1], duration="1 s", transient="2 s"),
+            "part of the duration",
+        ),
         (lambda: eb.fi_curve("lif", "I", [1], durations=1), "Did you mean 'duration'"),
         (lambda: eb.reset_diagram("adex", "a", [0], "W"), "Did you mean 'w'"),
         (lambda: eb.regime_map("lif", {"I": [1]}), "two parameters"),
