@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from evolbrian.cli.importing import import_options, open_network, plot_option, save_plot
 from evolbrian.cli.output import json_option, print_json
@@ -12,7 +13,7 @@ from evolbrian.errors import SettingError
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
-@click.command(short_help="Import a network, and save it as .npz or .nir.")
+@click.command(short_help="Import a network as .npz or .nir, or an .ode model as TOML.")
 @click.argument("model")
 @click.argument("target", required=False, type=_FILE)
 @click.option("--out", type=_FILE, help="The same as TARGET.")
@@ -37,7 +38,12 @@ def convert(
 
     MODEL is an .onnx, .nir, .mat, .safetensors or .npz file. Without --data its scale is kept,
     and `classify` normalises it when it runs.
+
+    An .ode file of XPPAUT becomes a .toml model file, which is printed if there is no TARGET.
     """
+    if Path(model).suffix.lower() == ".ode":
+        _convert_model(model, target, out, as_json)
+        return
     from evolbrian.classification import classify
     from evolbrian.classification.preparation import Scaling, open_pair
     from evolbrian.classification.report import MAX_TRIALS
@@ -74,6 +80,35 @@ def convert(
     click.echo(network)
     for part in filter(None, [report, target and f"Saved {target}"]):
         click.echo(f"\n{part}")
+
+
+def _convert_model(source: str, target: Path | None, out: Path | None, as_json: bool) -> None:
+    from evolbrian.model import Neuron
+    from evolbrian.model.model_file import read_ode_file
+    from evolbrian.model.model_text import model_text
+    from evolbrian.storage import check_output, replacing, stamp
+
+    context = click.get_current_context()
+    for option in context.command.params:
+        is_given = context.get_parameter_source(str(option.name)) is not ParameterSource.DEFAULT
+        if is_given and option.name not in ("model", "target", "out", "as_json"):
+            raise click.UsageError(f"{option.opts[0]} goes with a network, not with an .ode file.")
+    if target and out:
+        raise click.UsageError("Give TARGET or --out, not both.")
+    if (path := target or out) and path.suffix.lower() != ".toml":
+        raise click.UsageError(f"{path} must end in .toml.")
+    check_output(path, "model", [source])
+    neuron, notes = Neuron.from_file(source), read_ode_file(source).notes
+    comments = [f"{stamp('model')} It was an .ode file, whose time counts ms here.", *notes]
+    text = "".join(f"# {comment}\n" for comment in comments) + model_text(neuron)
+    if path:
+        with replacing(path, "model") as scratch:
+            scratch.write_text(text, encoding="utf-8")
+    if as_json:
+        names = {"variables": neuron.states, "parameters": list(neuron.parameters)}
+        print_json(names | {"notes": notes, "saved": path and str(path)})
+    else:
+        click.echo(f"Saved {path}" if path else text)
 
 
 def _checked_target(

@@ -37,7 +37,7 @@ def as_neuron(
     elif isinstance(model, Equations) or (isinstance(model, str) and re.search(r"/dt\s*=", model)):
         neuron = _from_brian({"equations": parse_equations(model)}, given, varied)
     elif isinstance(model, str | Path) and Path(model).suffix:
-        arguments = read_model_file(model)
+        arguments = read_model_file(model, [*given, *varied])
         try:
             neuron = _define(arguments)
             check_all_used(neuron)

@@ -1,9 +1,13 @@
-"""TOML model files."""
+"""Model files: TOML, and XPP's .ode."""
 
+import sys
 import tomllib
+from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 from evolbrian.errors import DataError, ModelError, unknown_name
+from evolbrian.model.xpp import Translation, translate
 from evolbrian.storage import PathLike, user_path
 
 MAX_BYTES = 2**20
@@ -13,15 +17,50 @@ _VALUES = ("refractory", "constraints", "dt", "max_dt", "group_dt", "input_scale
 _KEYS = (*_TEXTS, *_TABLES, *_VALUES)
 
 
-def read_model_file(path: PathLike) -> dict[str, Any]:
-    """The arguments of `Neuron` that a model file holds."""
+def is_ode_file(path: PathLike) -> bool:
+    return user_path(path).suffix.lower() == ".ode"
+
+
+def read_model_file(path: PathLike, spellings: Iterable[str] = ()) -> dict[str, Any]:
+    """The arguments of `Neuron` that a model file holds.
+
+    Names in an .ode file have no case, and so take that of the caller's `spellings`.
+    """
+    if not is_ode_file(path):
+        return {"name": user_path(path).stem, **_read_toml(path)}
+    arguments, notes = read_ode_file(path, spellings)
+    for note in notes:
+        _say_once(f"{path}: {note}")
+    return arguments
+
+
+def read_ode_file(path: PathLike, spellings: Iterable[str] = ()) -> Translation:
+    try:
+        # Only comments have more than ASCII, and old files have them in any encoding.
+        arguments, notes = translate(_text(path, errors="replace"), spellings)
+    except ModelError as error:
+        raise ModelError(f"{path}: {error}") from None
+    return Translation({"name": user_path(path).stem, **arguments}, notes)
+
+
+@cache
+def _say_once(note: str) -> None:
+    print(note, file=sys.stderr)
+
+
+def _text(path: PathLike, errors: str = "strict") -> str:
     file = user_path(path)
     try:
         if file.stat().st_size > MAX_BYTES:
             raise DataError(f"{path} is larger than the limit of 1 MB for a model file.")
-        content = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        return file.read_text(encoding="utf-8-sig", errors=errors)
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _read_toml(path: PathLike) -> dict[str, Any]:
+    try:
+        content = tomllib.loads(_text(path))
     except UnicodeDecodeError:
         raise DataError(f"{path} is not UTF-8 text: save it with that encoding.") from None
     except tomllib.TOMLDecodeError as error:
@@ -44,4 +83,4 @@ def read_model_file(path: PathLike) -> dict[str, Any]:
                 raise ModelError(f"{path}: move {key} above the [{table}] heading.")
     if "equations" not in content:
         raise ModelError(f"{path} has no 'equations' key.")
-    return {"name": file.stem, **content}
+    return content
