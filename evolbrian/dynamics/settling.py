@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 from brian2 import Quantity, second
+from brian2.utils.stringtools import get_identifiers
 
-from evolbrian.dynamics.steadiness import Judge, Question, Verdict, Window
+from evolbrian.dynamics.steadiness import Judge, Question, Verdict, Window, upstream
 from evolbrian.errors import SettingError
 from evolbrian.flow.symbolic import DEFAULT_DT
 from evolbrian.model import Neuron
@@ -107,13 +108,15 @@ class Settler:
     ) -> None:
         self.neuron, self.question, self.timing, self.options = neuron, question, timing, options
         stimuli = as_stimuli(options.get("stimulus"))
+        firing = get_identifiers(f"{neuron.threshold or ''} {neuron.refractory or ''}")
+        read = upstream(neuron, [*neuron.states, *question.variables, *firing])
         self.is_noisy = bool(
             neuron.equations.stochastic_variables
-            or {"rand", "randn", "poisson"} & neuron.identifiers
+            or {"rand", "randn", "poisson"} & read
             or any(isinstance(item, Noise | Poisson) for item in stimuli)
         )
         timed = [item for item in stimuli if not isinstance(item, Constant | Noise | Poisson)]
-        self.is_timed = bool(timed) or "t" in neuron.identifiers
+        self.is_timed = bool(timed) or "t" in read
         self.judge = Judge(neuron, question, self.is_noisy)
         driven = (item.target for item in stimuli if item.target in neuron.parameters)
         self._recorded = list(dict.fromkeys([*neuron.states, *question.variables, *driven]))

@@ -94,7 +94,7 @@ class Simulated(Result):
             ax.plot(across, np.full(len(across), 0.03), transform=foot, **_UNSETTLED)
         elif moving.any() and heights is not None:
             ax.plot(across, heights[moving], ms=9, zorder=4, **_UNSETTLED)
-        style.add_legend(ax)
+        style.add_legend(ax, frameon=bool(moving.any()))
 
 
 class Curves(Simulated):
@@ -186,7 +186,9 @@ class RegimeMap(Simulated):
             ax.figure.colorbar(mesh, ax=ax).set_ticks(range(len(REGIMES)), labels=REGIMES)
         across, along = np.nonzero(~self.data["settled"].values)
         if len(across):
-            ax.plot(x[across], up[along], ms=np.clip(200 / max(cells.shape), 2, 7), **_UNSETTLED)
+            size = np.clip(200 / max(cells.shape), 3, 8)
+            edged = {"marker": "X", "ms": size, "mec": "white", "mew": size / 12}
+            ax.plot(x[across], up[along], **_UNSETTLED | edged)
             style.add_legend(ax, frameon=True)
         return ax
 

@@ -125,13 +125,13 @@ class Judge:
     def _watched(self) -> list[str]:
         return [name for name in self.names if name in self._thresholded] or self.names
 
-    def _linearised(self, window: Window, runs: Any, sample: int, time: float) -> tuple[Any, ...]:
-        """The states of the flow at one sample, its rates and Jacobian, and its parameters."""
+    def _sample(self, window: Window, runs: Any, sample: int) -> tuple[np.ndarray, dict[str, Any]]:
+        """The states of the flow at one sample, and all else that it reads."""
         assert self.system is not None
         changes = {name: values[runs] for name, values in window.parameters.items()}
         changes |= {name: trace[runs, sample] for name, trace in window.traces.items()}
         states = np.stack([changes[name] for name in self.system.names], axis=-1).astype(float)
-        return states, *self.system.linearise(states, changes | {"t": time}), changes
+        return states, changes | {"t": window.time[sample]}
 
     def _time_scales(self, window: Window) -> Iterator[tuple[str, np.ndarray]]:
         """How long each variable remembers a push: 0 if it is constant, and perhaps forever."""
@@ -139,7 +139,7 @@ class Judge:
         if self.system is not None:
             names = self.system.names
             for sample in np.linspace(0, len(window.time) - 1, _MOMENTS).astype(int):
-                slopes = self._linearised(window, slice(None), sample, window.time[sample])[2]
+                slopes = self.system.linearise(*self._sample(window, slice(None), sample))[1]
                 inverse = np.linalg.inv(_leaky(slopes))
                 memories.append(np.abs(np.diagonal(inverse, axis1=-2, axis2=-1)))
             typical = np.median(memories, axis=0)
@@ -192,18 +192,26 @@ class Judge:
         if self.system is None or not len(runs):
             rests[runs] = True
             return rests, sits
-        names, is_near = self.system.names, np.ones(len(runs), bool)
+        system, names = self.system, self.system.names
+        states, changes = self._sample(window, runs, -1)
+        sizes = np.transpose([self._size(name, states[:, k]) for k, name in enumerate(names)])
         is_constant = np.transpose([np.ptp(window.traces[n][runs], axis=-1) == 0 for n in names])
         at_bound = is_constant & [name in self.neuron.bounds for name in names]
-        # Equations that read the time may yet move a state that is still for now.
-        later: Any = np.geomspace(FOREVER, window.stop, 200) if self.system.uses("t") else []
-        for time in [*later, window.time[-1]]:
-            states, rates, slopes, changes = self._linearised(window, runs, -1, time)
+
+        def newton(states: np.ndarray, time: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            rates, slopes = system.linearise(states, changes | {"t": time})
             rates, slopes = np.where(at_bound, 0, rates), np.where(at_bound[..., None], 0, slopes)
             step = -np.linalg.solve(_leaky(slopes), rates[..., None])[..., 0]
-            sizes = np.transpose([self._size(name, states[:, k]) for k, name in enumerate(names)])
-            is_near &= (np.abs(step) <= _NEAR * sizes).all(axis=-1)
-        is_near &= self.system.attainable(states + 0.9 * step, changes)
+            return step, np.abs(step / sizes).max(axis=-1), slopes
+
+        step, distance, _ = newton(states, changes["t"])
+        _, left, slopes = newton(states + step, changes["t"])
+        # Just past a fold a run lingers as if at rest, but Newton's method finds nothing there.
+        is_near = (distance <= _NEAR) & (left <= 0.1 * distance + 1e-3 * _NEAR)
+        is_near &= system.attainable(states + 0.9 * step, changes)
+        # Equations that read the time may yet move a state that is still for now.
+        for time in np.geomspace(window.stop, FOREVER, 200 * system.uses("t")):
+            is_near &= newton(states, time)[1] <= _NEAR
         runs, slopes, sizes = runs[is_near], slopes[is_near], sizes[is_near]
         is_stable = np.linalg.eigvals(slopes).real.max(axis=-1, initial=0) < _SLOWEST_GROWTH
         rests[runs], sits[runs] = is_stable, ~is_stable

@@ -119,6 +119,14 @@ def test_an_oscillation_starts_at_the_hopf_point_however_slowly_it_grows():
     assert marks(result) == [0, 0]  # from above, it dies away as a power of the time
 
 
+def test_a_slow_passage_just_past_a_fold_is_not_taken_for_rest():
+    equations = "dv/dt = ((v + 60)**2 + I)/(10*ms) : 1\nseconds = t/second : 1"
+    model = eb.Neuron(equations, "v > -59", "v = -61", parameters={"I": 0, "v": -61}, dt=1 * ms)
+    rate = eb.fi_curve(model, "I", [-1e-5, 1e-5], **CPP).data.rate
+    expected = np.sqrt(1e-5) / (0.02 * np.arctan(1 / np.sqrt(1e-5)))
+    assert rate.values == pytest.approx(np.array([[0, expected]] * 2), rel=0.01)
+
+
 def test_an_oscillation_below_threshold_has_its_own_name():
     model = HOPF.derive(threshold="x > level", parameters={"level": 0.5})
     regimes = eb.regime_map(model, {"p": [-1, 0.1, 1], "level": [0.5]}, **CPP)

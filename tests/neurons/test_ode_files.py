@@ -25,7 +25,7 @@ CELL = """\
 % A cell, as people write them (by M\xfcller)
 " {I=2} a comment with an action
 PARAM i=1.5  Tau = 10,lambda=.5, unused=3 # the drive
-number vth=1
+number vth=1 % the threshold
 !rest=-LAMBDA*vth
 f(x, t)=(rest-x+t)/\\
    tau

@@ -147,7 +147,7 @@ def _add_keyword(found: Statements, kind: str, line: Line) -> None:
 
 def _settings(line: Line) -> Iterator[tuple[str, Line]]:
     """Such as `a=1, b=2 c`. A name with no value is 0."""
-    text, place = line.text.lstrip(", "), 0
+    text, place = line.text.partition("%")[0].lstrip(", "), 0
     while place < len(text):
         if not (match := _SETTING.match(text, place)):
             raise line.error(f"expected name=number, but found {text[place:][:30]!r}.")
