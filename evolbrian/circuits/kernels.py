@@ -83,8 +83,9 @@ def _pathway(kernel: Kernel, block: Block) -> str:
     address = f"*(Pathway*){kernel.cell(routes)}"
     kernel.head.insert(0, f"const Due due = take_due({address}, {events}, loop);")
     kernel.head.insert(1, "if (due.is_empty()) return;")
-    function = _lambda("idx source target", body.text())
-    return f"deliver<{str(body.uses_index).lower()}>({address}, due, {function});"
+    fetches = " ".join(f"__builtin_prefetch({pointer} + idx);" for pointer in body.own_arrays)
+    functions = f"{_lambda('idx source target', body.text())}, {_lambda('idx', fetches)}"
+    return f"deliver<{str(body.uses_index).lower()}>({address}, due, {functions});"
 
 
 def _summed(kernel: Kernel, block: Block) -> str:

@@ -23,6 +23,7 @@ class Body:
         self.kernel, self.is_vector = kernel, is_vector
         self.lines: list[str] = []
         self.stores: dict[str, str] = {}  # by element of an array: its new value
+        self.own_arrays: list[str] = []  # those that have an element for each pass of the loop
         self.uses_index = False
 
     def text(self, *last: str) -> str:
@@ -90,6 +91,7 @@ class Translation:
             return self._known[id(variable)], (number, "any")
         if index == "_idx":
             self.body.uses_index = True
+            self.body.own_arrays.append(self.kernel.pointer(variable))
             return f"{self.kernel.pointer(variable)}[idx]", (number, "idx")
         if index == "_sub_idx" and isinstance(self.block.owner, Subgroup):
             start = self.block.owner.start

@@ -86,17 +86,41 @@ EVOLBRIAN_INLINE Due take_due(Pathway& pathway, Events events, Loop& loop) {
     return due;
 }
 
-// `body(synapse, source, target)`. Singles go first: beside runs, they are left from an earlier call.
-template <bool HasState, typename Body> EVOLBRIAN_INLINE void deliver(const Pathway& pathway, Due due, Body body) {
-    const auto [singles, runs] = due;
-    for (const Delivery *one = singles.items, *end = one + singles.size; one < end; one++)
-        body(one->first, one->source, one->last);
-    const int32_t* synapses = pathway.synapses;
+// Lists the synapses of runs one by one, up to a tile of them, and moves `runs` past those.
+__attribute__((noinline)) inline Slot spell_out(const Pathway& pathway, Slot& runs, Delivery* tile) {
+    const int32_t *synapses = pathway.synapses, *targets = pathway.targets;
+    int64_t size = 0;
+    while (runs.size && size < TILE) {
+        const auto [first, last, source] = *runs.items;
+        if (runs.size > 1) {
+            prefetch(synapses + runs.items[1].first, synapses + runs.items[1].last);
+            prefetch(targets + runs.items[1].first, targets + runs.items[1].last);
+        }
+        const int32_t count = last - first < TILE - size ? last - first : TILE - size;
+        _Pragma("GCC unroll 1")
+        for (int64_t k = first; k < first + count; k++) tile[size++] = {synapses[k], targets[k], source};
+        if ((runs.items->first += count) == last) runs.items++, runs.size--;
+    }
+    return {tile, size};
+}
+
+// `body(synapse, source, target)`; `fetch(synapse)` asks for the memory that it will need.
+// Singles go first: beside runs, they are left from an earlier call.
+template <bool HasState, typename Body, typename Fetch>
+EVOLBRIAN_INLINE void deliver(const Pathway& pathway, Due due, Body body, Fetch fetch) {
+    auto [singles, runs] = due;
+    Delivery tile[TILE];
+    for (;;) {
+        constexpr int64_t ahead = HasState ? 24 : 0;
+        for (int64_t k = -ahead; k < singles.size; k++) {
+            if (k + ahead < singles.size) fetch(singles.items[k + ahead].first);
+            if (k >= 0) body(singles.items[k].first, singles.items[k].source, singles.items[k].last);
+        }
+        if (!HasState || !pathway.synapses || !runs.size) break;
+        singles = spell_out(pathway, runs, tile);
+    }
     if (!HasState && pathway.narrow_targets) each_run(runs, pathway.narrow_targets, body);
-    else if (!HasState || !synapses) each_run(runs, pathway.targets, body);
-    else each_run(runs, pathway.targets, [&](int64_t place, int64_t source, int64_t target) EVOLBRIAN_BODY {
-        body(synapses[place], source, target);
-    });
+    else each_run(runs, pathway.targets, body);
 }
 
 }
