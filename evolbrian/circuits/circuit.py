@@ -34,6 +34,14 @@ class Value:
 
 
 @dataclass(frozen=True)
+class Law:
+    """A distribution of counts, by its name in counts.py."""
+
+    name: str
+    arguments: tuple[Value | float, ...]
+
+
+@dataclass(frozen=True)
 class Routes:
     """A synaptic pathway. Its spikes come from `sources`, which lie between `start` and `stop`."""
 
@@ -64,7 +72,7 @@ class Recording:
     rows_a_step: int  # at most
 
 
-type Cell = Address | Length | Value | Routes | Column | Recording | int | float
+type Cell = Address | Length | Value | Law | Routes | Column | Recording | int | float
 
 
 class Operation(NamedTuple):

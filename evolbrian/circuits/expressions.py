@@ -8,11 +8,11 @@ from brian2 import DEFAULT_FUNCTIONS, BinomialFunction, TimedArray
 from brian2.parsing.bast import brian_ast
 from brian2.parsing.rendering import CPPNodeRenderer, NodeRenderer
 
-from evolbrian.circuits.binomial import binomial_table
-from evolbrian.circuits.circuit import Cell, Length, Value
+from evolbrian.circuits.circuit import Law, Value
 from evolbrian.circuits.constants import PURE, Constants
 from evolbrian.circuits.kernel import Unsupported
-from evolbrian.codegen.inputs import subdivisions
+from evolbrian.codegen.blocks import OVER_ALL_CELLS
+from evolbrian.codegen.inputs import binomial_law, subdivisions
 
 if TYPE_CHECKING:
     from evolbrian.circuits.statements import Translation
@@ -149,6 +149,11 @@ class Expressions(CPPNodeRenderer):
 
     def render_Call(self, node: Any) -> str:
         function, name = self._variables[node.func.id], self._stock(node)
+        if name == "poisson" and self._is_constant(node.args[0]):
+            mean = Value(self._scope, NodeRenderer().render_node(node.args[0]), False)
+            return f"int64_t({self._counts(Law('poisson', (mean,)))})"
+        if type(function) is BinomialFunction:
+            return self._counts(Law(*binomial_law(function)))
         are_integers = name == "clip" and node.dtype == "integer"
         arguments = [self._operand(argument, are_integers) for argument in node.args]
         if name == "int" and node.args[0].dtype == "boolean":
@@ -159,8 +164,6 @@ class Expressions(CPPNodeRenderer):
             return f"{self._samples(function)}({', '.join(arguments)})"
         if name in _RANDOM:
             return f"{self._kernel.noise()}.{name}({', '.join([self._place(), *arguments])})"
-        if type(function) is BinomialFunction:
-            return self._binomial(function)
         raise Unsupported(f"calls {node.func.id}, a function of the script's own")
 
     def _place(self) -> str:
@@ -176,14 +179,13 @@ class Expressions(CPPNodeRenderer):
         kernel.head.append(f"const Samples {(name := kernel.fresh())}{{{fields}}};")
         return name
 
-    def _binomial(self, function: BinomialFunction) -> str:
-        kernel, (limits, least, spread) = self._kernel, binomial_table(function)
-        cells: list[Cell] = [Length(kernel.arrays.number(limits)), least, spread]
-        fields = ", ".join([kernel.noise(), kernel.pointer(limits), *map(kernel.cell, cells)])
+    def _counts(self, law: Law) -> str:
+        kernel = self._kernel
+        counts = f"Counts{{{kernel.noise()}, *(Table*){kernel.cell(law)}}}"
         name = kernel.fresh()
-        if self._is_vector and self._translation.block.template in ("stateupdate", "threshold"):
-            kernel.head.append(f"Binomials {name}(Binomial{{{fields}}});")
+        if self._is_vector and self._translation.block.template in OVER_ALL_CELLS:
+            kernel.head.append(f"TileOfCounts<> {name}({counts});")
             kernel.draws.append(name)
             return f"{name}.drawn[k]"
-        kernel.head.append(f"const Binomial {name}{{{fields}}};")
+        kernel.head.append(f"const auto {name} = {counts};")
         return f"{name}({self._place()})"

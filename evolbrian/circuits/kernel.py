@@ -32,7 +32,7 @@ class Kernel:
         self.circuit, self.arrays = circuit, arrays
         self.cells: list[Cell] = []
         self.head: list[str] = []  # run once, before the loop
-        self.draws: list[str] = []  # the Binomials that each tile needs
+        self.draws: list[str] = []  # the counts that each tile needs
         self.reads: set[tuple[int, str]] = set()  # arrays, each with its index
         self.writes: set[tuple[int, str]] = set()
         self._names: dict[Any, str] = {}

@@ -7,10 +7,7 @@ import numpy as np
 from evolbrian.circuits.circuit import Column, Length, Recording, Routes
 from evolbrian.circuits.kernel import Kernel, Unsupported, stored_type
 from evolbrian.circuits.statements import Body, Translation
-from evolbrian.codegen.blocks import Block
-
-#: The templates that visit every cell of a group, and can share a loop.
-OVER_ALL_CELLS = ("stateupdate", "threshold")
+from evolbrian.codegen.blocks import OVER_ALL_CELLS, Block
 
 
 def write_kernel(kernel: Kernel, blocks: Sequence[Block]) -> str:

@@ -13,12 +13,14 @@ from evolbrian.circuits.circuit import (
     Cell,
     Circuit,
     Column,
+    Law,
     Length,
     Recording,
     Routes,
     Value,
 )
 from evolbrian.circuits.constants import evaluate
+from evolbrian.circuits.counts import LAWS
 from evolbrian.circuits.library import Library
 from evolbrian.circuits.queues import Queue, address
 from evolbrian.circuits.wiring import Wiring, wire
@@ -88,13 +90,18 @@ class Machine:
         changes: Callable[[str], Mapping[str, Any]] = lambda owner: {},
     ) -> None:
         """`changes` gives the constants of a group that are not those it was prepared with."""
-        self._arrays = list(arrays)
+        self._arrays = list(arrays)  # all that the cells point to
         addresses = [address(array) for array in arrays]
 
         @cache
-        def names(number: int) -> dict[str, Any]:
-            constants = self.circuit.constants[number]
+        def names(scope: int) -> dict[str, Any]:
+            constants = self.circuit.constants[scope]
             return constants.evaluated(changes(constants.owner))
+
+        def number(item: Value | float) -> Any:
+            if isinstance(item, Value):
+                return evaluate(item.expression, names(item.constants))
+            return item
 
         def word(cell: Cell) -> int:
             match cell:
@@ -102,9 +109,13 @@ class Machine:
                     return addresses[array] + (offset or 0) * arrays[array].itemsize
                 case Length(array, less):
                     return len(arrays[array]) - less
-                case Value(constants, expression, is_integer):
-                    value = evaluate(expression, names(constants))
-                    return _whole(value) if is_integer else _bits(value)
+                case Value():
+                    return _whole(number(cell)) if cell.is_integer else _bits(number(cell))
+                case Law(name, arguments):
+                    limits, *rest = LAWS[name](*(float(number(item)) for item in arguments))
+                    table = np.array([address(limits), len(limits), *map(_bits, rest)], np.int64)
+                    self._arrays += [limits, table]
+                    return address(table)
                 case Routes():
                     return address(self.queues[cell.name].structure)
                 case Recording():

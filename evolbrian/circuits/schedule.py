@@ -8,8 +8,8 @@ from brian2 import BrianObject, Clock, EventClock
 
 from evolbrian.circuits.circuit import Arrays, Circuit, Operation, Ticking
 from evolbrian.circuits.kernel import Kernel, Unsupported
-from evolbrian.circuits.kernels import OVER_ALL_CELLS, write_kernel
-from evolbrian.codegen.blocks import Block, block_of, runs_python
+from evolbrian.circuits.kernels import write_kernel
+from evolbrian.codegen.blocks import OVER_ALL_CELLS, Block, block_of, runs_python
 
 
 @dataclass

@@ -22,8 +22,9 @@ from evolbrian.codegen.network_run import prepare_queue
 _devices: Any = import_module("brian2.devices.device")
 
 PUSH = "synapses_push_spikes"
+OVER_ALL_CELLS = ("stateupdate", "threshold")
 _CAUGHT = {
-    *("stateupdate", "threshold", "reset", "synapses", PUSH, "summed_variable"),
+    *(*OVER_ALL_CELLS, "reset", "synapses", PUSH, "summed_variable"),
     *("spikegenerator", "spikemonitor", "statemonitor", "ratemonitor"),
 }
 

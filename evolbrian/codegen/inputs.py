@@ -6,12 +6,12 @@ from brian2 import BinomialFunction, TimedArray
 from brian2.input.timedarray import _find_K
 
 
-def binomial_settings(function: BinomialFunction) -> dict[str, float]:
-    """`n` and `p`, or the `loc` and `scale` of the normal distribution that stands in for them."""
-    sample = function.implementations["numpy"].get_code(None)
-    settings = {name: float(value) for name, value in getclosurevars(sample).nonlocals.items()}
-    assert settings.keys() in ({"n", "p"}, {"loc", "scale"}), "BinomialFunction has changed"
-    return settings
+def binomial_law(function: BinomialFunction) -> tuple[str, tuple[float, float]]:
+    """The law that it draws from, which for a large mean is a normal one, and its arguments."""
+    given = getclosurevars(function.implementations["numpy"].get_code(None)).nonlocals
+    if "loc" in given:
+        return "normal", (float(given["loc"]), float(given["scale"]))
+    return "binomial", (float(int(given["n"])), float(given["p"]))
 
 
 def subdivisions(array: TimedArray, dt: float) -> int:

@@ -88,45 +88,61 @@ struct Noise {  // one random call of the code, in one step
 
 enum { TILE = 1024 };  // cells that are worked on together, with scratch space on the stack
 
-// A count is `least` plus the number of limits that a random word passes. Where Brian2 takes a
-// normal distribution instead, `spread` is not zero.
-struct Binomial {
-    Noise noise;
+// A count is `least` plus the number of limits that a random word passes. If `spread` is not zero,
+// it is a normal distribution that stands in for the counts, as in Brian2.
+struct Table {
     const uint32_t* limits;
-    int64_t limit_count;  // a multiple of 4
+    int64_t size;  // a multiple of 4
     double least, spread;
+};
 
-    double operator()(uint32_t place) const {
-        if (spread) return least + spread * noise.randn(place);
+struct Counts {
+    Noise noise;
+    Table table;
+
+    __attribute__((noinline)) double operator()(uint32_t place) const {
+        if (table.spread) return table.least + table.spread * noise.randn(place);
         const uint32_t word = noise.word(place);
-        int32_t count = 0;
-        while (count < limit_count && word > limits[count]) count++;
-        return least + count;
+        int64_t low = 0, high = table.size;
+        while (low < high) {
+            const int64_t middle = (low + high) / 2;
+            if (word > table.limits[middle]) low = middle + 1;
+            else high = middle;
+        }
+        return table.least + low;
     }
 };
 
-struct Binomials {  // the same draws, for a tile at a time
-    const Binomial binomial;
-    alignas(64) double drawn[TILE];
+// The same draws, for a tile at a time. As a template, it is compiled only where it is used.
+template <int Size = TILE> struct TileOfCounts {
+    const Counts counts;
+    alignas(64) double drawn[Size];
 
-    Binomials(Binomial binomial) : binomial(binomial) {}
+    TileOfCounts(Counts counts) : counts(counts) {}
 
     __attribute__((noinline)) void draw(uint32_t first, int size) {
-        const auto [noise, limits, limit_count, least, spread] = binomial;
+        const Noise noise = counts.noise;
+        const auto [limits, limit_count, least, spread] = counts.table;
         size = (size + 15) / 16 * 16;
         if (spread) {
             for (int k = 0; k < size; k++) drawn[k] = least + spread * noise.randn(first + k);
-            return;
+        } else if (limit_count > 256) {
+            for (int k = 0; k < size; k++) drawn[k] = counts(first + k);
+        } else {
+            alignas(64) uint32_t words[Size];
+            alignas(64) int32_t passed[Size];
+            for (int k = 0; k < size; k++) words[k] = noise.word(first + k), passed[k] = 0;
+            for (int64_t j = 0; j < limit_count; j += 4) {
+                const uint32_t a = limits[j], b = limits[j + 1], c = limits[j + 2], d = limits[j + 3];
+                uint32_t highest = 0;
+                for (int k = 0; k < size; k++) {
+                    passed[k] += (words[k] > a) + (words[k] > b) + (words[k] > c) + (words[k] > d);
+                    highest = words[k] > highest ? words[k] : highest;
+                }
+                if (highest <= d) break;
+            }
+            for (int k = 0; k < size; k++) drawn[k] = least + passed[k];
         }
-        alignas(64) uint32_t words[TILE];
-        alignas(64) int32_t counts[TILE];
-        for (int k = 0; k < size; k++) words[k] = noise.word(first + k), counts[k] = 0;
-        for (int64_t j = 0; j < limit_count; j += 4) {
-            const uint32_t a = limits[j], b = limits[j + 1], c = limits[j + 2], d = limits[j + 3];
-            for (int k = 0; k < size; k++)
-                counts[k] += (words[k] > a) + (words[k] > b) + (words[k] > c) + (words[k] > d);
-        }
-        for (int k = 0; k < size; k++) drawn[k] = least + counts[k];
     }
 };
 
