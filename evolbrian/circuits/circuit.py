@@ -80,6 +80,35 @@ class Operation(NamedTuple):
     clock: int
     code: str | None  # None if Python runs it
     cells: tuple[Cell, ...] = ()
+    #: It runs only if the circuit's `traces` of this number are, or are not, kept by neuron.
+    variant: tuple[int, bool] | None = None
+
+
+class Trace(NamedTuple):
+    """The arrays of a trace: of each synapse, and of each neuron now and after its last spike."""
+
+    own: int
+    now: int
+    then: int
+
+
+class Side(NamedTuple):
+    """The traces that follow the spikes of one pathway's sources."""
+
+    pathway: str
+    cells: int  # the source of each synapse
+    last: int  # the time at which each source's last spike arrived
+    decay: list[tuple[str, str]]  # assignments
+    traces: dict[str, Trace]
+
+
+class Traces(NamedTuple):
+    """The event-driven variables of one `Synapses`, where neurons can keep them."""
+
+    lastupdate: int
+    t: int
+    constants: int
+    sides: list[Side]
 
 
 class Ticking(NamedTuple):
@@ -96,12 +125,13 @@ class Circuit:
     clocks: list[Ticking] = field(default_factory=list)
     operations: list[Operation] = field(default_factory=list)
     constants: list[Constants] = field(default_factory=list)
+    traces: list[Traces] = field(default_factory=list)
     written: set[int] = field(default_factory=set)  # the arrays that kernels change
     sites: int = 0  # the random calls in its code
 
     def parts[T](self, kind: type[T]) -> list[T]:
         cells = (cell for operation in self.operations for cell in operation.cells)
-        return [cell for cell in cells if isinstance(cell, kind)]
+        return list(dict.fromkeys(cell for cell in cells if isinstance(cell, kind)))
 
 
 class Arrays:

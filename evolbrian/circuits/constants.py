@@ -39,16 +39,13 @@ class Constants:
     def __contains__(self, name: str) -> bool:
         return name in self.given or name in self.derived
 
-    def evaluated(self, changes: Mapping[str, Any]) -> dict[str, Any]:
-        """A namespace for `evaluate`, with some of the given values replaced."""
-        given = {name: changes.get(name, value) for name, value in self.given.items()}
+    def evaluated(self, changes: Mapping[tuple[str, str], Any]) -> dict[str, Any]:
+        """A namespace for `evaluate`, with the values that `changes` has by group and name."""
+        given = {name: changes.get((self.owner, name), value) for name, value in self.given.items()}
         # NumPy's numbers divide by zero as compiled code does.
         names = _HELPERS | PURE | {name: np.asarray(value)[()] for name, value in given.items()}
         for name, (expression, dtype) in self.derived.items():
-            value = evaluate(expression, names)
-            # Brian2 takes x = 2*n for an integer if n is one, which a changed n need not be.
-            is_whole = np.dtype(dtype).kind != "i" or value == np.trunc(value)
-            names[name] = np.asarray(value, dtype if is_whole or not changes else float)[()]
+            names[name] = np.asarray(evaluate(expression, names), dtype)[()]
         return names
 
 

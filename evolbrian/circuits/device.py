@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from collections.abc import Collection
 from functools import cache
 from typing import Any
 
@@ -72,7 +73,9 @@ class CircuitDevice(CatchingDevice):
         gc.collect()  # makes Brian2 warn of objects that were never part of a network
         run = NetworkRun(net, duration, report, report_period)
         try:
-            schedule = self.prepare(run, namespace, fuse=not profile)
+            schedule = self.prepare(
+                run, namespace, apart=[item.name for item in run.objects if profile]
+            )
             if not run.objects:
                 return
             library = Library(schedule.circuit)
@@ -85,11 +88,11 @@ class CircuitDevice(CatchingDevice):
             return
         self._run(run, schedule, library, profile)
 
-    def prepare(self, run: NetworkRun, namespace: Any, *, fuse: bool = True) -> Schedule:
+    def prepare(self, run: NetworkRun, namespace: Any, *, apart: Collection[str]) -> Schedule:
         """Have Brian2 derive the code, and make its own code objects for what we cannot compile."""
         with self.generating(catch=True):
             run.network.before_run(namespace)
-        schedule = Schedule(run.objects, run.clocks, fuse=fuse)
+        schedule = Schedule(run.objects, run.clocks, apart)
         self.left_to_brian2 = {item.name: cause for item, cause in schedule.left.items()}
         for item in schedule.left:
             with self.generating(catch=False, target=self.stock_target(item)):
@@ -125,10 +128,14 @@ class CircuitDevice(CatchingDevice):
         if session := self._sessions.get(net.id):  # called by a network_operation
             session.hand_over()
         Network.store.original_function(net, *arguments, **keywords)
+        if session:
+            session.take_over()
 
     def network_restore(self, net: Network, *arguments: Any, **keywords: Any) -> None:
-        Network.restore.original_function(net, *arguments, **keywords)
         if session := self._sessions.get(net.id):
+            session.hand_over()
+        Network.restore.original_function(net, *arguments, **keywords)
+        if session:
             session.take_over()
 
     def seed(self, seed: int | None = None) -> None:

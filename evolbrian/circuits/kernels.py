@@ -11,7 +11,7 @@ from evolbrian.codegen.blocks import OVER_ALL_CELLS, Block
 
 
 def write_kernel(kernel: Kernel, blocks: Sequence[Block]) -> str:
-    """The function's body. Several blocks must all be over the cells of one group."""
+    """The function's body. Blocks over all cells must be of one group, and share a loop."""
     if blocks[0].template in OVER_ALL_CELLS:
         loop = _cells(kernel, blocks)
     else:
@@ -61,12 +61,17 @@ def _reset(kernel: Kernel, block: Block) -> str:
     return f"each_event({events}, 0, INT32_MAX, {_lambda('idx', body.text())});"
 
 
-def _pathway(kernel: Kernel, block: Block) -> str:
+def _pathway(kernel: Kernel, block: Block, of_source: Block | None = None) -> str:
+    """`of_source` runs once for each source, after its synapses, which must have one delay."""
     pathway = block.options["pathway"]
     sources, targets = pathway.synapse_sources, pathway.synapse_targets
     events = _events(kernel, pathway.source.variables[pathway.eventspace_name])
     body = Body(kernel)
     Translation(block, body, {id(sources): "source", id(targets): "target"})
+    has_state, after = body.uses_index or of_source is not None, ""
+    if of_source:
+        text = Translation(of_source, Body(kernel)).body.text()
+        after = f"\neach_source(due, {_lambda('idx', text)});"
     routes = Routes(
         sources=kernel.arrays.number(sources),
         targets=kernel.arrays.number(targets),
@@ -74,7 +79,7 @@ def _pathway(kernel: Kernel, block: Block) -> str:
         start=pathway.source.start,
         stop=pathway.source.stop,
         dt=pathway.source.clock.dt_,
-        has_state=body.uses_index,
+        has_state=has_state,
         name=pathway.name,
     )
     address = f"*(Pathway*){kernel.cell(routes)}"
@@ -82,7 +87,7 @@ def _pathway(kernel: Kernel, block: Block) -> str:
     kernel.head.insert(1, "if (due.is_empty()) return;")
     fetches = " ".join(f"__builtin_prefetch({pointer} + idx);" for pointer in body.own_arrays)
     functions = f"{_lambda('idx source target', body.text())}, {_lambda('idx', fetches)}"
-    return f"deliver<{str(body.uses_index).lower()}>({address}, due, {functions});"
+    return f"deliver<{str(has_state).lower()}>({address}, due, {functions});{after}"
 
 
 def _summed(kernel: Kernel, block: Block) -> str:

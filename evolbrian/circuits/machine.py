@@ -2,8 +2,8 @@
 
 import ctypes
 import struct
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,12 +17,14 @@ from evolbrian.circuits.circuit import (
     Length,
     Recording,
     Routes,
+    Traces,
     Value,
 )
 from evolbrian.circuits.constants import evaluate
 from evolbrian.circuits.counts import LAWS
 from evolbrian.circuits.library import Library
 from evolbrian.circuits.queues import Queue, address
+from evolbrian.circuits.trace_values import give_to_synapses, take_from_synapses
 from evolbrian.circuits.wiring import Wiring, wire
 
 FINISHED, PAUSED = -1, -2
@@ -67,9 +69,10 @@ class Machine:
         self._address, self._advance = ctypes.addressof(self.loop), library.functions.advance
         self.queues: dict[str, Queue] = {}
         self._recorders = {item.monitor: _Recorder(item) for item in circuit.parts(Recording)}
-        self._clocks = np.zeros((len(circuit.clocks), 6), np.int64)
+        self._clocks = np.zeros((len(circuit.clocks) + 1, 6), np.int64)  # the last is never due
+        self._returns: list[Callable[[], None]] = []
         self._operations = np.zeros((len(circuit.operations), 4), np.int64)
-        self.loop.clocks, self.loop.clock_count = address(self._clocks), len(self._clocks)
+        self.loop.clocks, self.loop.clock_count = address(self._clocks), len(circuit.clocks)
         self.loop.operations, self.loop.count = address(self._operations), len(self._operations)
 
     def connect(
@@ -87,16 +90,16 @@ class Machine:
         self,
         arrays: Sequence[np.ndarray],
         last_steps: Sequence[int],
-        changes: Callable[[str], Mapping[str, Any]] = lambda owner: {},
+        changes: Mapping[tuple[str, str], Any] | None = None,
+        idle: Collection[str] = (),
     ) -> None:
-        """`changes` gives the constants of a group that are not those it was prepared with."""
+        """`changes` has other values for constants, and `idle` names the objects to leave out."""
         self._arrays = list(arrays)  # all that the cells point to
         addresses = [address(array) for array in arrays]
 
         @cache
         def names(scope: int) -> dict[str, Any]:
-            constants = self.circuit.constants[scope]
-            return constants.evaluated(changes(constants.owner))
+            return self.circuit.constants[scope].evaluated(changes or {})
 
         def number(item: Value | float) -> Any:
             if isinstance(item, Value):
@@ -124,14 +127,32 @@ class Machine:
                     return address(self._recorders[cell.monitor].buffers[cell.name])
             return _bits(cell) if isinstance(cell, float) else cell
 
-        for row, clock, last in zip(self._clocks, self.circuit.clocks, last_steps, strict=True):
+        for row, clock, last in zip(
+            self._clocks[:-1], self.circuit.clocks, last_steps, strict=True
+        ):
             times = 0 if clock.times is None else addresses[clock.times]
             row[:5] = addresses[clock.step], addresses[clock.t], times, _bits(clock.dt), last
-        operations = self.circuit.operations
-        self._cells = [np.array(list(map(word, item.cells)), np.int64) for item in operations]
-        for row, item, cells in zip(self._operations, operations, self._cells, strict=True):
+        variants = {
+            None,
+            *enumerate(self._share(item, names(item.constants)) for item in self.circuit.traces),
+        }
+        for row, item in zip(self._operations, self.circuit.operations, strict=True):
+            is_on = item.variant in variants and item.names[0] not in idle
+            self._arrays.append(cells := np.array([*map(word, item.cells * is_on)], np.int64))
             kernel = self._library.kernels[item.code] if item.code else 0
-            row[:3] = kernel, address(cells), address(self._clocks[item.clock])
+            row[:3] = kernel, address(cells), address(self._clocks[item.clock if is_on else -1])
+
+    def _share(self, traces: Traces, names: dict[str, Any]) -> bool:
+        """Let neurons keep these traces until `settle`, if that gives the same result."""
+        is_whole = all(self.queues[side.pathway].is_by_source for side in traces.sides)
+        if is_shared := is_whole and take_from_synapses(traces, self._arrays, names):
+            self._returns.append(partial(give_to_synapses, traces, self._arrays, names))
+        return is_shared
+
+    def settle(self) -> None:
+        """Bring every array up to date. The machine needs a `bind` before it advances again."""
+        while self._returns:
+            self._returns.pop()()
 
     def advance(self) -> int:
         """FINISHED, PAUSED or the number of the operation that Python must run next."""

@@ -15,7 +15,7 @@ from evolbrian.codegen.network_run import NetworkRun, read_queue, write_queue
 class Session:
     """Whenever Python gets a turn, the network is as it would be in runtime mode.
 
-    Only the spikes on their way are not: `hand_over` puts those back in Brian2's queues.
+    Only the spikes on their way are not, and traces that neurons keep: `hand_over` returns those.
     """
 
     def __init__(self, run: NetworkRun, schedule: Schedule, library: Library, noise: Noise) -> None:
@@ -38,14 +38,15 @@ class Session:
         self._sizes = [variable.size for variable in self._resizable]
 
     def hand_over(self) -> None:
+        self.machine.settle()
         for name, queue in self.machine.queues.items():
             write_queue(self._objects[name], queue.pending())
 
     def loop(self, *, is_profiled: bool) -> dict[str, float] | None:
         """Run to the end or to a stop. Gives each object's seconds, if asked to."""
         machine, run, loop = self.machine, self._run, self.machine.loop
-        objects = [self._objects[item.names[0]] for item in machine.circuit.operations]
-        in_python = [0.0] * len(objects)
+        names = [item.names[0] for item in machine.circuit.operations]
+        seconds = dict.fromkeys(names, 0.0)
         loop.is_profiled, reached = is_profiled, -1
         while (status := machine.advance()) != FINISHED:
             self._fill_monitors()
@@ -54,8 +55,8 @@ class Session:
                 reached = loop.tick
             if status != PAUSED:
                 started = time.perf_counter()
-                objects[status].run()
-                in_python[status] += time.perf_counter() - started
+                self._objects[names[status]].run()
+                seconds[names[status]] += time.perf_counter() - started
                 if self._sizes != [variable.size for variable in self._resizable]:
                     self.hand_over()  # arrays may have moved
                     self.take_over()
@@ -64,8 +65,9 @@ class Session:
                     break
                 loop.must_pause = True
         self._fill_monitors()
-        seconds = zip(objects, machine.seconds, in_python, strict=True)
-        return {item.name: own + other for item, own, other in seconds} if is_profiled else None
+        for name, compiled in zip(names, machine.seconds, strict=True):
+            seconds[name] += compiled
+        return seconds if is_profiled else None
 
     def _fill_monitors(self) -> None:
         for name, rows, columns in self.machine.recorded():

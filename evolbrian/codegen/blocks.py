@@ -1,6 +1,7 @@
 """Catch the code that Brian2 derives for a run, before any target turns it into text."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +14,7 @@ from brian2.codegen.generators.base import CodeGenerator
 from brian2.codegen.runtime.numpy_rt import NumpyCodeObject
 from brian2.codegen.statements import Statement
 from brian2.codegen.targets import codegen_targets
+from brian2.codegen.translation import make_statements
 from brian2.core.base import weakproxy_with_fallback
 from brian2.core.names import find_name
 from brian2.devices.device import RuntimeDevice
@@ -41,6 +43,33 @@ class Block:
     conditions: Mapping[str, str]  # by variable: the flag without which it is not written
     scalar: list[Statement]
     vector: list[Statement]
+
+    def rewritten(
+        self,
+        lines: Iterable[object],
+        variables: Mapping[str, Any],
+        indices: Mapping[str, str] | None = None,
+        template: str | None = None,
+    ) -> "Block":
+        """With other code, and some more or other variables; by default those are not indexed."""
+        code, known = "\n".join(map(str, lines)), {**self.variables, **variables}
+        own = dict.fromkeys(variables, "_idx") | dict(indices or {})
+        return Block(
+            self.owner,
+            template or self.template,
+            self.options,
+            known,
+            defaultdict(lambda: "_idx", {**self.indices, **own}),
+            self.conditions,
+            *make_statements(code, known, prefs.core.default_float_dtype),
+        )
+
+
+def event_driven_update(pathway: Any, elapsed: str) -> str:
+    """The code that Brian2 puts before a pathway's own, with a name for the time that it spans."""
+    own = f"{pathway.code}\nlastupdate = t\n"
+    assert pathway.abstract_code.endswith(own), "Brian2's event-driven code has changed"
+    return str(pathway.abstract_code.removesuffix(own).replace("(t - lastupdate)", elapsed))
 
 
 class _Statements(CodeGenerator):

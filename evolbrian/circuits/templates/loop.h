@@ -39,6 +39,15 @@ struct Loop {
     double t, seconds_between_pauses;
 };
 
+// Variables that decay reach the denormal numbers, on which some processors are very slow.
+struct FlushToZero {
+#ifdef __SSE2__
+    const unsigned theirs = __builtin_ia32_stmxcsr();
+    FlushToZero() { __builtin_ia32_ldmxcsr(theirs | 1 << 15); }
+    ~FlushToZero() { __builtin_ia32_ldmxcsr(theirs); }
+#endif
+};
+
 enum { FINISHED = -1, PAUSED = -2 };
 
 inline double seconds() {
@@ -67,8 +76,9 @@ inline bool find_due(Loop& loop) {
 }
 
 // Runs until the end, a pause, or an operation that Python must run, whose number it returns.
-extern "C" __attribute__((optimize("O1"))) int64_t advance(evolbrian::Loop& loop) {
+extern "C" int64_t advance(evolbrian::Loop& loop) {
     using namespace evolbrian;
+    const FlushToZero flush;
     double deadline = 0;
     for (int64_t steps = 0;; steps++) {
         if (!loop.next) {

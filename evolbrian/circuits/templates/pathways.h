@@ -86,6 +86,10 @@ EVOLBRIAN_INLINE Due take_due(Pathway& pathway, Events events, Loop& loop) {
     return due;
 }
 
+template <typename Body> EVOLBRIAN_INLINE void each_source(Due due, Body body) {
+    for (int64_t k = 0; k < due.runs.size; k++) body(due.runs.items[k].source);
+}
+
 // Lists the synapses of runs one by one, up to a tile of them, and moves `runs` past those.
 __attribute__((noinline)) inline Slot spell_out(const Pathway& pathway, Slot& runs, Delivery* tile) {
     const int32_t *synapses = pathway.synapses, *targets = pathway.targets;
