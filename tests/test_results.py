@@ -20,12 +20,19 @@ STORED = Path(__file__).parent / "data" / "format-1"
 NUMPY = {"backend": "numpy", "progress": False}
 SHORT = {"duration": 40 * ms, **NUMPY}
 CUBIC = "dv/dt = (v - v**3/mV**2)/ms : volt\ndw/dt = (v*nS - w)/(2*ms) : amp"
+FIRING = eb.Neuron("dv/dt = (I + v**2)/ms : 1", "v > 2", "v = 0.5", parameters={"I": 0})
 
 MAKERS = {
     "simulation": lambda: eb.simulate("if", 8 * ms, sweep={"I": [0.25, 0.5]}, **NUMPY),
     "silent run": lambda: eb.simulate("if", 8 * ms, repeats=2, seed=2**40, **NUMPY),
     "equilibria": lambda: eb.equilibria(CUBIC),
     "no equilibria": lambda: eb.equilibria("dkind/dt = (1 + kind**2)/ms : 1"),
+    "bifurcation diagram": lambda: eb.continuation(FIRING, "I", -1, 1),
+    "empty diagram": lambda: eb.continuation("dvalue/dt = (p + value**2)/ms : 1", "p", 1, 2),
+    "bifurcation curves": lambda: eb.bifurcation_curves(
+        "dtype/dt = (p + a*type - type**3)/ms : 1", {"p": (-1, 1), "a": (-1, 1)}
+    ),
+    "cycle": lambda: eb.continuation("izhikevich", "I", 5, 6).cycles_at(5.5)[0],
     "phase plane": lambda: eb.phase_plane(CUBIC, resolution=12),
     "phase line": lambda: eb.phase_plane("dv/dt = -v/ms : volt", resolution=5),
     "eigenvalue traces": lambda: eb.eigenvalues_over_time(

@@ -26,10 +26,12 @@ if TYPE_CHECKING:
     "--second", nargs=3, metavar="NAME LOW HIGH",
     help="Also follow the folds and Hopf points in this parameter, and draw that instead.",
 )  # fmt: skip
+@click.option("--cycles/--no-cycles", default=True, help="Whether to follow the periodic orbits.")
+@click.option("--effort", default=1.0, help="A factor on the work that the cycles may take.")
 @set_option
 @click.option("--freeze", multiple=True, metavar="VARIABLE", help="Hold it at its initial value.")
 @click.option("--time", type=float, metavar="MS", help="The moment, if the model depends on t.")
-@click.option("--variable", help="The variable to draw; by default the first.")
+@click.option("--variable", help="The variable to draw, or period or rate; by default the first.")
 @click.option(
     "--out", type=click.Path(dir_okay=False, path_type=Path), help="Draw to a .png, .pdf or .svg."
 )
@@ -39,6 +41,8 @@ def bifurcate(
     parameter: str,
     span: tuple[str, str],
     second: tuple[str, str, str] | None,
+    cycles: bool,
+    effort: float,
     settings: tuple[str, ...],
     freeze: tuple[str, ...],
     time: float | None,
@@ -46,7 +50,7 @@ def bifurcate(
     out: Path | None,
     as_json: bool,
 ) -> None:
-    """Find the folds, Hopf points and branch points of MODEL: a TOML file or a built-in name."""
+    """Find the bifurcations of the equilibria and cycles of MODEL: a file or a built-in name."""
     from brian2 import ms
 
     from evolbrian.dynamics.one_parameter import continuation
@@ -63,7 +67,7 @@ def bifurcate(
         "frozen": freeze,
         "time": None if time is None else time * ms,
     }
-    diagram = continuation(neuron, parameter, *ends, **options)
+    diagram = continuation(neuron, parameter, *ends, **options, cycles=cycles, effort=effort)
     diagram = replace(diagram, parameter=given_axis(neuron, parameter))
     curves = None
     if second:
@@ -110,11 +114,55 @@ def _summary(diagram: "BifurcationDiagram") -> dict[str, Any]:
     axes = (diagram.parameter, *diagram.variables.values())
     return {
         "points": points,
+        **({} if diagram.cycles_converged is None else _cycles(diagram)),
         "parameter": diagram.parameter.name,
         "units": {axis.name: axis.unit or "1" for axis in axes},
         "branches": len(diagram.branches),
         "converged": diagram.converged,
         "notes": diagram.notes,
+    }
+
+
+def _cycles(diagram: "BifurcationDiagram") -> dict[str, Any]:
+    import numpy as np
+
+    from evolbrian.results.axes import TIME
+
+    x, axes = diagram.parameter, diagram.variables
+
+    def orbits(periods: Any, record: Any) -> dict[str, Any]:
+        pairs = np.stack([record.multipliers.real, record.multipliers.imag], axis=-1)
+        return {
+            "period": np.where(np.isinf(periods), None, TIME.shown(periods)).tolist(),
+            "min": {name: axis.shown(record.low[name]).tolist() for name, axis in axes.items()},
+            "max": {name: axis.shown(record.high[name]).tolist() for name, axis in axes.items()},
+            "multipliers": pairs.tolist(),
+        }
+
+    return {
+        "cycle_points": [
+            {
+                "type": p.type,
+                "value": float(x.shown(p.value)),
+                **orbits(p.period, p),
+                "family": p.family,
+            }
+            for p in diagram.cycle_points
+        ],
+        "families": [
+            {
+                "ends": [family.start, family.end],
+                "doublings": family.doublings,
+                "value": x.shown(family.values).tolist(),
+                **orbits(family.periods, family),
+                "stable": family.stable.tolist(),
+                "spikes": family.spikes.tolist(),
+            }
+            for family in diagram.families
+        ],
+        "bistable": [[float(x.shown(r.low)), float(x.shown(r.high))] for r in diagram.bistable],
+        "excitability": diagram.excitability,
+        "cycles_converged": diagram.cycles_converged,
     }
 
 
@@ -151,10 +199,26 @@ def _print(diagram: "BifurcationDiagram") -> None:
         )
         for point in diagram.points
     ]
-    click.echo(f"{diagram.name}: {len(diagram.branches)} branch(es) of equilibria")
+    count = len(diagram.families)
+    cycles = f", {count} {'family' if count == 1 else 'families'} of cycles" * bool(count)
+    click.echo(f"{diagram.name}: {len(diagram.branches)} branch(es) of equilibria{cycles}")
     if rows:
         print_table([("Point", x.label, y.label, "Frequency (Hz)"), *rows])
-    else:
+    if diagram.cycle_points:
+        print_table([("Point of cycles", x.label, y.label, "Period (ms)"), *_cycle_rows(diagram)])
+    elif not rows:
         click.echo("No bifurcation was found in this range.")
-    for note in diagram.notes:
-        click.echo(note)
+    for line in diagram.remarks():
+        click.echo(line)
+
+
+def _cycle_rows(diagram: "BifurcationDiagram") -> list[tuple[str, ...]]:
+    from evolbrian.results.axes import TIME
+
+    x, (name, y) = diagram.parameter, next(iter(diagram.variables.items()))
+    rows: list[tuple[str, ...]] = []
+    for point in diagram.cycle_points:
+        extremes = f"{y.shown(point.low[name]):.4g} to {y.shown(point.high[name]):.4g}"
+        period = "infinite" if point.is_endless else f"{TIME.shown(point.period):.6g}"
+        rows.append((point.type, f"{x.shown(point.value):.7g}", extremes, period))
+    return rows

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +15,14 @@ from evolbrian.dynamics.tracing import (
     MAX_STEP,
     STALLED,
     Curve,
+    Node,
     Tracer,
 )
 from evolbrian.dynamics.units import Span
 from evolbrian.flow.system import Changes, System
 
 MAX_BRANCHES = 100
+_OVERHANG = 3e-6  # of the range, and more than the outermost places below are short of its ends
 _SAME_PLACE = 5 * EVENT_STEP
 # Where in the range to look for equilibria: at both ends, and between them off round values,
 # at which bifurcations of textbook models tend to lie.
@@ -43,6 +46,7 @@ def trace_branches(
     changes: Changes,
     give_way: Callable[[], None] = lambda: None,
 ) -> Traced:
+    inner_span, span = span, _with_overhang(system, parameter, span, changes)
     search = Search(system, spans, starts=64, iterations=40, give_way=give_way)
     brief = Search(system, spans, starts=12, iterations=25, give_way=give_way)
     seeds, spare = (
@@ -73,7 +77,51 @@ def trace_branches(
             for end, y in zip(curve.ends, curve.ys[[0, -1]], strict=True)
         )
         curve.ends = first, last
-    return traced
+    return _within(traced, inner_span)
+
+
+def _with_overhang(system: System, parameter: str, span: Span, changes: Changes) -> Span:
+    """The range and a little more, so that a point at its end lies inside; but not past a pole."""
+    overhang, ends = _OVERHANG * (span[1] - span[0]), []
+    probe = system.start + 0.37 * system.sizes
+    for end, outward in zip(span, (-overhang, overhang), strict=True):
+        values = {**changes, parameter: np.array([end, end + outward])}
+        linear = system.linearise(np.array([probe, probe]), values, (parameter,))
+        # A rate that vanishes with the parameter makes a whole line of equilibria there.
+        is_regular = np.isfinite(linear[1]).all() and (linear[1][0, :, :-1].any(axis=1)).all()
+        ends.append(end + outward * bool(is_regular))
+    return ends[0], ends[1]
+
+
+def _within(traced: Traced, span: Span) -> Traced:
+    """What lies in the overhang is dropped, or moved to the end of the range."""
+    slack = 1e-8 * (span[1] - span[0])
+
+    def is_inside(y: np.ndarray) -> bool:
+        return bool(span[0] - slack <= y[-1] <= span[1] + slack)
+
+    curves = []
+    for curve in traced.curves:
+        if (curve.ys[:, -1] > span[0]).any() and (curve.ys[:, -1] < span[1]).any():
+            first, last = (
+                end if is_inside(y) else None
+                for end, y in zip(curve.ends, curve.ys[[0, -1]], strict=True)
+            )
+            nodes = [_clipped(traced.tracer, node, span) for node in curve.nodes]
+            curves.append(Curve(nodes, (first, last)))
+    events = [event for event in traced.events if is_inside(event.node.y)]
+    return Traced(traced.tracer, curves, events, [y for y in traced.lost if is_inside(y)])
+
+
+def _clipped(tracer: BranchTracer | None, node: Node, span: Span) -> Node:
+    if tracer is None or span[0] <= node.y[-1] <= span[1]:
+        return node
+    at_end = np.append(node.y[:-1], np.clip(node.y[-1], *span))
+    across = np.append(np.zeros(tracer.state_count), tracer.floors[-1])
+    moved = tracer.correct(at_end, across * np.sign(node.tangent[-1]))
+    return (
+        moved if moved and tracer.distance(moved.y, at_end) < MAX_STEP else replace(node, y=at_end)
+    )
 
 
 def _seeds(search: Search, changes: Changes, name: str, values: np.ndarray) -> list[np.ndarray]:

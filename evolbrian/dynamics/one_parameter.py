@@ -1,6 +1,7 @@
 """`continuation`: the bifurcation diagram of a model in one parameter."""
 
 from collections.abc import Iterable, Iterator
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from evolbrian.dynamics.hopf import criticality, first_lyapunov
 from evolbrian.dynamics.tracing import STALLED, UNBOUNDED, Curve
 from evolbrian.dynamics.units import Span, named_state, si_span, si_spans, state_axes
 from evolbrian.errors import SettingError
+from evolbrian.flow.hybrid import HybridSystem
 from evolbrian.flow.system import System
 from evolbrian.forms import Model, Values, as_neuron
 from evolbrian.model import Neuron
@@ -29,8 +31,10 @@ def continuation(
     ranges: Values | None = None,
     frozen: Iterable[str] = (),
     time: Any = None,
+    cycles: bool = True,
+    effort: float = 1,
 ) -> BifurcationDiagram:
-    """Follow every branch of equilibria, and locate its folds, Hopf points and branch points.
+    """Follow the equilibria and the periodic orbits, and locate their bifurcations.
 
     Args:
         model: A `Neuron`, a name, a model file, Brian2 `Equations` or a `NeuronGroup`.
@@ -40,6 +44,8 @@ def continuation(
         ranges: `(low, high)` by state variable, to keep to a part of the state space.
         frozen: State variables to hold at their initial values.
         time: The moment at which to freeze a model that depends on `t`.
+        cycles: False for the equilibria alone, which is quicker.
+        effort: A factor on the work after which the search for cycles is given up.
 
     Example:
         >>> continuation("dx/dt = (r - x**2)/ms : 1", "r", -1, 1)
@@ -48,16 +54,34 @@ def continuation(
     """
     neuron = as_neuron(model, parameters, {parameter: high})
     span = si_span(neuron, parameter, (low, high))
-    system = system_varying(neuron, [parameter], frozen, time)
-    traced = trace_branches(system, parameter, span, si_spans(neuron, ranges), {})
-    return as_diagram(system, axis_of(neuron, parameter, span), span, traced)
+    check_effort(effort)
+    system, spans = (
+        system_varying(neuron, [parameter], frozen, time, cycles),
+        si_spans(neuron, ranges),
+    )
+    traced = trace_branches(system, parameter, span, spans, {})
+    diagram = as_diagram(system, axis_of(neuron, parameter, span), span, traced)
+    if not cycles:
+        return diagram
+    from evolbrian.dynamics.cycles.report import with_cycles  # SciPy's solvers take long to load
+
+    return with_cycles(diagram, system, traced, spans, effort)
 
 
-def system_varying(neuron: Neuron, varied: list[str], frozen: Iterable[str], time: Any) -> System:
+def check_effort(effort: Any) -> None:
+    if not isinstance(effort, Real) or not 0 < float(effort) < np.inf:
+        raise SettingError(f"effort must be a positive number, not {effort!r}.")
+
+
+def system_varying(
+    neuron: Neuron, varied: list[str], frozen: Iterable[str], time: Any, cycles: bool
+) -> System:
     held = [frozen] if isinstance(frozen, str) else list(frozen)
     system = System(neuron, [*held, *(name for name in varied if name in neuron.states)], time)
     for name in varied:
-        if not system.uses(name):
+        if system.uses(name):
+            continue
+        if not (cycles and neuron.reset and HybridSystem(system).uses(name)):
             raise SettingError(
                 f"{name} is not in the differential equations, so it moves no equilibrium. "
                 "To see its effect on spiking, use a simulated diagram such as fi_curve."
@@ -72,7 +96,7 @@ def as_diagram(system: System, parameter: Axis, span: Span, traced: Traced) -> B
     if tracer is None:
         notes.append("No equilibrium was found in this range.")
     else:
-        for curve in traced.curves:
+        for curve in (_with_barriers(tracer, curve) for curve in traced.curves):
             eigenvalues = np.array([node.eigenvalues for node in curve.nodes])
             branches.append(
                 Branch(
@@ -102,6 +126,25 @@ def as_diagram(system: System, parameter: Axis, span: Span, traced: Traced) -> B
     converged = not traced.lost and not any(failed for _, failed in problems)
     name, notes = system.neuron.name, list(dict.fromkeys(notes))
     return BifurcationDiagram(name, parameter, span, variables, branches, points, notes, converged)
+
+
+def _with_barriers(tracer: EquilibriumTracer, curve: Curve) -> Curve:
+    """With a node on either side of each place where it crosses the threshold or a bound."""
+
+    def is_attainable(y: np.ndarray) -> np.ndarray:
+        return tracer.system.attainable(*tracer.split(y))
+
+    nodes = list(curve.nodes)
+    for k in np.flatnonzero(np.diff(is_attainable(curve.ys)))[::-1]:
+        a, b = nodes[k : k + 2]
+        for _ in range(20):
+            if (middle := tracer.correct((a.y + b.y) / 2, a.tangent)) is None:
+                break
+            a, b = (middle, b) if is_attainable(middle.y) == is_attainable(a.y) else (a, middle)
+        nodes[k + 1 : k + 1] = [
+            node for node in (a, b) if all(node is not n for n in nodes[k : k + 2])
+        ]
+    return Curve(nodes, curve.ends)
 
 
 def early_ends(

@@ -39,6 +39,10 @@ class Search:
         for k, name in enumerate(system.names):
             if name not in spans and system.neuron.dimensions(name) == molar.dim:
                 self.low[k] = -1e-9 * system.sizes[k]  # no concentration is negative
+            if name not in spans:
+                low, high = system.fixed_bounds(name)
+                margin = 1e-9 * system.sizes[k]  # an equilibrium may lie on a bound
+                self.low[k], self.high[k] = max(self.low[k], low - margin), high + margin
         self.wrapped = system.angles & np.isinf(self.low)
         self.levels: list[list[int]] = []
         self.free = np.arange(len(system.names))
@@ -104,7 +108,7 @@ class Search:
             [far, 12 * signed, place, 3 * signed, 20 * signed],
             120 * signed,
         )
-        is_bounded = np.isfinite(self.high)
+        is_bounded = np.isfinite(self.high) & np.isfinite(self.low)
         low, high = np.where(is_bounded, self.low, 0), np.where(is_bounded, self.high, 0)
         return np.where(is_bounded, low + place * (high - low), scaled * system.sizes)
 

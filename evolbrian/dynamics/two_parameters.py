@@ -1,9 +1,10 @@
 """`bifurcation_curves`: folds and Hopf points in the plane of two parameters."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import permutations
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from brian2 import Quantity
@@ -12,6 +13,7 @@ from evolbrian.dynamics.all_branches import Traced, is_covered, trace_branches
 from evolbrian.dynamics.loci import FoldTracer, HopfTracer
 from evolbrian.dynamics.one_parameter import early_ends, system_varying
 from evolbrian.dynamics.search import Search
+from evolbrian.dynamics.tables import Column, Table, merged
 from evolbrian.dynamics.tracing import STALLED, Curve
 from evolbrian.dynamics.units import Span, named_state, si_spans, state_axes
 from evolbrian.errors import SettingError
@@ -19,8 +21,10 @@ from evolbrian.flow.system import System
 from evolbrian.forms import Model, Values, as_neuron
 from evolbrian.results import style
 from evolbrian.results.axes import Axis, axis_of
+from evolbrian.results.result import Result, dataset
 
 if TYPE_CHECKING:
+    import xarray as xr
     from matplotlib.axes import Axes
 
 # Curves are picked up where they cross these lines of the rectangle, in either direction.
@@ -37,10 +41,13 @@ class Locus:
 
 
 @dataclass(frozen=True, repr=False)
-class BifurcationCurves:
+class BifurcationCurves(Result):
+    kind = "bifurcation curves"
+
     name: str
     parameters: list[Axis]
     spans: list[Span]
+    variables: dict[str, Axis]
     curves: list[Locus]  # "fold" or "hopf"
     points: list[Locus]  # "cusp", "bogdanov-takens" or "generalised hopf"
     notes: list[str]
@@ -53,6 +60,37 @@ class BifurcationCurves:
             place = (f"{a.name} = {a.text(point.values[a.name])}" for a in self.parameters)
             lines.append(f"  {style.spelled(point.type)} at {', '.join(place)}")
         return "\n".join([*lines, *self.notes])
+
+    @property
+    def data(self) -> "xr.Dataset":
+        curves, points = _tables(self.parameters, self.variables).values()
+        attrs = {key: json.dumps(getattr(self, key)) for key in ("spans", "notes", "converged")}
+        variables = merged([(curves, self.curves), (points, self.points)])
+        return dataset(variables, attrs={"name": self.name, **attrs})
+
+    @classmethod
+    def from_parts(cls, parts: "list[xr.Dataset]") -> Self:
+        (data,) = parts
+        parameters, states = (
+            [Axis.of(item) for item in Table("place", "", []).stored(data, column)]
+            for column in ("{0}", "{}")
+        )
+        variables = {axis.name: axis for axis in states}
+        curves, points = (
+            [Locus(**fields) for fields in table.records(data)]
+            for table in _tables(parameters, variables).values()
+        )
+        spans, notes, converged = (
+            json.loads(data.attrs[key]) for key in ("spans", "notes", "converged")
+        )
+        spans = [tuple(span) for span in spans]
+        return cls(
+            data.attrs["name"], parameters, spans, variables, curves, points, notes, converged
+        )
+
+    def tables(self) -> "dict[str, xr.Dataset]":
+        data, tables = self.data, _tables(self.parameters, self.variables)
+        return {name: table.flat(data) for name, table in tables.items()}
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         x, y = self.parameters
@@ -68,6 +106,19 @@ class BifurcationCurves:
         ax.set(xlim=x.shown(self.spans[0]), ylim=y.shown(self.spans[1]))
         style.add_legend(ax)
         return ax
+
+
+def _tables(parameters: list[Axis], variables: dict[str, Axis]) -> dict[str, Table]:
+    place = [
+        Column("values", "{0}", {a.name: a for a in parameters}),
+        Column("state", "{}", variables),
+    ]
+    return {
+        "curves": Table(
+            "place", "", [*place, Column("type", "type", str, is_constant=True)], "curve"
+        ),
+        "points": Table("point", "point_", [*place, Column("type", "type", str)]),
+    }
 
 
 def bifurcation_curves(
@@ -90,7 +141,7 @@ def bifurcation_curves(
     }
     neuron = as_neuron(model, parameters, some_values)
     box, spans = si_spans(neuron, varied), si_spans(neuron, ranges)
-    system = system_varying(neuron, list(box), frozen, time)
+    system = system_varying(neuron, list(box), frozen, time, False)
     axes = [axis_of(neuron, name, span) for name, span in box.items()]
     seeds: dict[str, list[np.ndarray]] = {"fold": [], "hopf": []}
     cuts = list(_cuts(system, box, spans))
@@ -135,6 +186,7 @@ def bifurcation_curves(
         neuron.name,
         axes,
         list(box.values()),
+        variables,
         [locus(*curve) for curve in curves],
         [locus(*point) for point in points],
         list(dict.fromkeys([*system.notes, *(text for text, _ in problems)])),

@@ -17,7 +17,7 @@ from evolbrian.errors import ModelError
 from evolbrian.flow.functions import Piece, exprel, positive, whole_part
 from evolbrian.model import Neuron
 from evolbrian.model.quantities import ARITHMETIC
-from evolbrian.model.syntax import parse_expression
+from evolbrian.model.syntax import parse_expression, parse_statements
 
 DEFAULT_DT = 1e-4
 
@@ -63,7 +63,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Or: lambda a, b: a + b - a * b,
     ast.Not: lambda a: 1 - a,
 }
-_CONSTANTS = {"pi": sympy.pi, "e": sympy.E, "inf": sympy.oo, "not_refractory": sympy.S.One}
+_CONSTANTS = {"pi": sympy.pi, "e": sympy.E, "inf": sympy.oo}
 
 
 def symbol(name: str) -> sympy.Symbol:
@@ -77,12 +77,13 @@ def _exact(number: float) -> sympy.Rational:
 class Translator:
     """Turns a model's expressions into SymPy, with subexpressions written out and noise at 0."""
 
-    def __init__(self, neuron: Neuron) -> None:
+    def __init__(self, neuron: Neuron, refractory: bool = False) -> None:
         self.neuron = neuron
         #: The code that each jump or corner came from.
         self.sources: dict[Piece, str] = {}
         self._known: dict[str, Any] = {
             **_CONSTANTS,
+            "not_refractory": sympy.Integer(not refractory),
             "dt": _exact(DEFAULT_DT if neuron.dt is None else neuron.dt),
             **dict.fromkeys(neuron.equations.stochastic_variables, sympy.S.Zero),
             **{name: symbol(name) for name in ("t", *neuron.states, *neuron.parameters)},
@@ -93,6 +94,14 @@ class Translator:
         if expression.has(sympy.zoo, sympy.nan, sympy.I):
             raise ModelError(f"{' '.join(code.split())!r} has no real, finite value.")
         return expression
+
+    def assignments(self, code: str) -> dict[str, sympy.Expr]:
+        """What each name holds after the statements, in terms of the state before them."""
+        values: dict[sympy.Symbol, sympy.Expr] = {}
+        for name, node in parse_statements(code):
+            values[symbol(name)] = self._translate(node).xreplace(values)
+            self._known.setdefault(name, symbol(name))  # a temporary variable
+        return {target.name: value for target, value in values.items()}
 
     def _translate(self, node: ast.expr) -> Any:
         value = self._value(node)

@@ -35,7 +35,7 @@ class System:
 
     def __init__(self, neuron: Neuron, frozen: Iterable[str] = (), time: Any = None) -> None:
         self.neuron = neuron
-        held = {frozen} if isinstance(frozen, str) else set(frozen)
+        self.frozen = held = {frozen} if isinstance(frozen, str) else set(frozen)
         for name in held - set(neuron.states):
             raise SettingError(unknown_name("state variable", name, neuron.states))
         self.names = [n for n in neuron.states if n in neuron.equations.diff_eq_names - held]
@@ -89,17 +89,24 @@ class System:
     def uses(self, name: str) -> bool:
         return any(rate.has(symbol(name)) for rate in self.rates)
 
-    def compile(self, expressions: Sequence[Any]) -> Evaluator:
-        """A function of states and changed parameters, with one last-axis entry an expression."""
-        others = [name for name in self.values if name not in self.names]
+    def function(
+        self, expressions: Sequence[Any], names: Sequence[str]
+    ) -> tuple[Callable[..., list[Any]], list[str]]:
+        """A function of the variables in `names` and then of all other values, and their names."""
+        others = [name for name in self.values if name not in names]
         # Users' names never reach the generated code, where they could hide a function.
-        aliases = {symbol(n): symbol(f"_a{k}") for k, n in enumerate([*self.names, *others])}
-        # Most entries of a large model's Jacobian are zero.
-        places = [place for place, expression in enumerate(expressions) if expression != 0]
-        renamed = [sympy.S(expressions[place]).xreplace(aliases) for place in places]
+        aliases = {symbol(n): symbol(f"_a{k}") for k, n in enumerate([*names, *others])}
+        renamed = [sympy.S(expression).xreplace(aliases) for expression in expressions]
         function = sympy.lambdify(
             list(aliases.values()), renamed, [NUMERIC, "numpy"], cse=True, docstring_limit=0
         )
+        return function, others
+
+    def compile(self, expressions: Sequence[Any], names: Sequence[str] = ()) -> Evaluator:
+        """A function of states and changed parameters, with one last-axis entry an expression."""
+        # Most entries of a large model's Jacobian are zero.
+        places = [place for place, expression in enumerate(expressions) if expression != 0]
+        function, others = self.function([expressions[k] for k in places], names or self.names)
 
         def evaluate(states: np.ndarray, changes: Changes) -> np.ndarray:
             values = [changes.get(name, self.values[name]) for name in others]
@@ -145,17 +152,17 @@ class System:
 
     @cached_property
     def sizes(self) -> np.ndarray:
-        """A plausible size for each variable, from its unit and the model's values of that unit."""
-        sizes = []
-        for name in self.names:
-            dimensions = self.neuron.dimensions(name)
-            alike = [
-                abs(value)
-                for other, value in self.values.items()
-                if value and other != "t" and self.neuron.dimensions(other) == dimensions
-            ]
-            sizes.append(_USUAL_SIZES.get(dimensions) or (np.median(alike) if alike else 1e-9))
-        return np.array(sizes)
+        return np.array([self.size_of(name) for name in self.names])
+
+    def size_of(self, name: str) -> float:
+        """A plausible size for a variable, from its unit and the model's values of that unit."""
+        dimensions = self.neuron.dimensions(name)
+        alike = [
+            abs(value)
+            for other, value in self.values.items()
+            if value and other != "t" and self.neuron.dimensions(other) == dimensions
+        ]
+        return _USUAL_SIZES.get(dimensions) or (float(np.median(alike)) if alike else 1e-9)
 
     @cached_property
     def angles(self) -> np.ndarray:
@@ -197,6 +204,15 @@ class System:
         pieces = sorted(set().union(*(rate.atoms(Piece) for rate in self.rates)), key=str)
         sources = [self._translate.sources.get(piece, str(piece)) for piece in pieces]
         return sources, self.compile(pieces)
+
+    def fixed_bounds(self, name: str) -> tuple[float, float]:
+        """The model's bounds on a variable, where they are numbers and so move with nothing."""
+        limits = [-np.inf, np.inf]
+        for side, code in enumerate(self.neuron.bounds.get(name, ())):
+            with suppress(ModelError):
+                if code and (limit := self._translate(code)).is_number:
+                    limits[side] = float(limit)
+        return limits[0], limits[1]
 
     def attainable(self, states: np.ndarray, changes: Changes) -> np.ndarray:
         """False where a reset or a bound would act, so that the neuron cannot stay there."""

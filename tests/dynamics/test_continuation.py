@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from brian2 import Hz, cm, mS, ms, mV, nA, nS, pA, uA
@@ -7,6 +9,7 @@ from scipy.optimize import minimize_scalar
 
 import evolbrian as eb
 
+continuation = partial(eb.continuation, cycles=False)
 DENSITY = uA / cm**2
 PLAIN_HODGKIN_HUXLEY = """
 dv/dt = I - 120*m**3*h*(v - 50) - 36*n**4*(v + 77) - 0.3*(v + 54.4) : 1
@@ -34,7 +37,7 @@ def near(*points, rel=1e-7):
 
 
 def scalar(rate, low=-1, high=1):
-    return eb.continuation(f"dx/dt = ({rate})/second : 1", "p", low, high)
+    return continuation(f"dx/dt = ({rate})/second : 1", "p", low, high)
 
 
 @pytest.mark.parametrize("width", [1, 40])
@@ -51,7 +54,7 @@ def scalar(rate, low=-1, high=1):
     ids=["fhn", "fhn-si", "ml", "ml-plain", "hh", "hh-plain"],
 )
 def test_known_hopf_points_and_no_others(model, unit, high, values, width):
-    diagram = eb.continuation(model, "I", (1 - width) * unit, width * high * unit)
+    diagram = continuation(model, "I", (1 - width) * unit, width * high * unit)
     assert found(diagram, unit) == near(*(("hopf", value) for value in values), rel=1e-5)
     (branch,) = diagram.branches
     between = (branch.values / unit - values[0]) * (values[1] - branch.values / unit)
@@ -59,28 +62,28 @@ def test_known_hopf_points_and_no_others(model, unit, high, values, width):
 
 
 def test_hodgkin_huxley_starts_firing_abruptly_and_stops_smoothly():
-    first, second = eb.continuation("hodgkin-huxley", "I", 0, 200 * DENSITY).points
+    first, second = continuation("hodgkin-huxley", "I", 0, 200 * DENSITY).points
     assert (first.criticality, second.criticality) == ("subcritical", "supercritical")
 
 
 def test_gates_that_are_faster_by_forty_orders_cause_no_false_points():
-    diagram = eb.continuation("hodgkin-huxley", "I", -1000 * DENSITY, 5 * DENSITY)
+    diagram = continuation("hodgkin-huxley", "I", -1000 * DENSITY, 5 * DENSITY)
     assert found(diagram) == [] and all(branch.stable.all() for branch in diagram.branches)
 
 
 def test_izhikevich_and_adex_match_their_closed_forms():
     a, b = 0.02, 0.2
     hopf_at = (a - 5) / 0.08
-    assert found(eb.continuation("izhikevich", "I", -10, 10)) == near(
+    assert found(continuation("izhikevich", "I", -10, 10)) == near(
         ("hopf", -0.04 * hopf_at**2 - (5 - b) * hopf_at - 140), ("fold", (5 - b) ** 2 / 0.16 - 140)
     )
     # Touboul and Brette (2008), with a/g_L above tau_m/tau_w.
     ratio, leak = (281 / 30) / 144, 30 + 4
     hopf = leak * (20.2 - 2 + 2 * np.log(1 + ratio)) + 2 * 30 * (4 / 30 - ratio)
     fold = leak * (20.2 - 2 + 2 * np.log(1 + 4 / 30))
-    diagram = eb.continuation("adex", "I", 0, 1 * nA)
+    diagram = continuation("adex", "I", 0, 1 * nA)
     assert found(diagram, pA) == near(("hopf", hopf), ("fold", fold))
-    without = eb.continuation("adex", "I", 0, 1 * nA, parameters={"a": 1 * nS})
+    without = continuation("adex", "I", 0, 1 * nA, parameters={"a": 1 * nS})
     assert [point.type for point in without.points] == ["fold"]  # the trace vanishes at a saddle
 
 
@@ -92,7 +95,7 @@ def test_folds_are_the_extremes_of_the_steady_state_current():
     lowest = minimize_scalar(current, bounds=(-15, 10)).fun
     highest = -minimize_scalar(lambda v: -current(v), bounds=(-40, -15)).fun
     values = {"g_Ca": 4 * mS / cm**2, "V3": 12 * mV, "V4": 17.4 * mV, "phi": 1 / (15 * ms)}
-    diagram = eb.continuation("morris-lecar", "I", -30 * DENSITY, 60 * DENSITY, parameters=values)
+    diagram = continuation("morris-lecar", "I", -30 * DENSITY, 60 * DENSITY, parameters=values)
     assert found(diagram, DENSITY) == near(("fold", lowest), ("fold", highest))
 
 
@@ -107,7 +110,7 @@ def test_jansen_rit_in_si_units():
     dy5/dt = 22*mV*b*168.75*Hz/(1 + exp(0.56*(6 - 33.75*y0/mV))) - 2*b*y5 - b**2*y2 : volt/second
     """
     rates = {"a": 100 * Hz, "b": 50 * Hz}
-    diagram = eb.continuation(equations, "p", -20 * Hz, 400 * Hz, parameters=rates)
+    diagram = continuation(equations, "p", -20 * Hz, 400 * Hz, parameters=rates)
     expected = [("hopf", -12.15), ("hopf", 89.83), ("fold", 113.58), ("hopf", 315.70)]
     assert found(diagram, Hz) == near(*expected, rel=3e-4)
     assert [p.criticality for p in diagram.points[:2]] == ["subcritical", "supercritical"]
@@ -163,7 +166,7 @@ def test_criticality_matches_the_planar_formula(coefficients, omega):
     dy/dt = {omega}*x + p*y + {gxx}*x**2/2 + {gxy}*x*y + {gyy}*y**2/2 + {gxxy}*x**2*y/2 : 1
     """
     ranges = dict.fromkeys("xy", (-0.01, 0.01))
-    (point,) = eb.continuation(equations, "p", -0.1, 0.1, ranges=ranges).points
+    (point,) = continuation(equations, "p", -0.1, 0.1, ranges=ranges).points
     sign = omega * (fxxx + gxxy) + fxy * (fxx + fyy) - gxy * (gxx + gyy) - fxx * gxx + fyy * gyy
     assert point.criticality == ["degenerate", "subcritical", "supercritical"][np.sign(sign)]
     assert point.frequency / Hz == pytest.approx(1e3 * omega / (2 * np.pi))
@@ -171,19 +174,19 @@ def test_criticality_matches_the_planar_formula(coefficients, omega):
 
 def test_lorenz_has_a_pitchfork_and_a_hopf_point_on_each_arm():
     equations = "dx/dt = 10*(y - x) : 1\ndy/dt = x*(r - z) - y : 1\ndz/dt = x*y - 8/3*z : 1"
-    diagram = eb.continuation(equations, "r", 0, 30)
+    diagram = continuation(equations, "r", 0, 30)
     assert found(diagram) == near(("branch", 1), ("hopf", 470 / 19), ("hopf", 470 / 19))
     assert diagram.points[1].criticality == "subcritical"
 
 
 def test_a_variable_whose_own_rate_can_vanish_is_not_eliminated():
     equations = "dx/dt = x*(1 - x/K) - x*y/(1 + x) : 1\ndy/dt = y*(x/(1 + x) - 0.5) : 1"
-    assert found(eb.continuation(equations, "K", 0.2, 5)) == near(("branch", 1), ("hopf", 3))
+    assert found(continuation(equations, "K", 0.2, 5)) == near(("branch", 1), ("hopf", 3))
 
 
 def test_three_identical_cells_share_a_double_branch_point():
     equations = "\n".join(f"d{v}/dt = p*{v} - {v}**3 + 0.1*(x + y + z - 3*{v}) : 1" for v in "xyz")
-    assert found(eb.continuation(equations, "p", -1, 0.6)) == near(("branch", 0), ("branch", 0.3))
+    assert found(continuation(equations, "p", -1, 0.6)) == near(("branch", 0), ("branch", 0.3))
 
 
 @pytest.mark.parametrize(
@@ -195,7 +198,7 @@ def test_three_identical_cells_share_a_double_branch_point():
     ],
 )
 def test_what_only_resembles_a_hopf_point_is_none(equations):
-    assert found(eb.continuation(equations, "p", -1, 1)) == []
+    assert found(continuation(equations, "p", -1, 1)) == []
 
 
 def test_a_slow_variable_can_be_the_parameter():
@@ -206,7 +209,31 @@ def test_a_slow_variable_can_be_the_parameter():
     """
     x = 1 - np.sqrt(2 / 3)  # where the trace vanishes
     expected = near(("fold", 3 - 32 / 27), ("hopf", 3 - x**3 - 2 * x**2), ("fold", 3))
-    assert found(eb.continuation(hindmarsh_rose, "z", 0, 5)) == expected
+    assert found(continuation(hindmarsh_rose, "z", 0, 5)) == expected
+
+
+@pytest.mark.parametrize("span", [(0, 1), (-1, 0)])
+@pytest.mark.parametrize(
+    ("equations", "kind"),
+    [
+        ("dx/dt = p - x**2 : 1", "fold"),
+        ("dx/dt = p*x - x**2 : 1", "branch"),
+        ("dx/dt = p*x - y - x**3 : 1\ndy/dt = x : 1", "hopf"),
+    ],
+)
+def test_a_point_at_an_end_of_the_range_is_reported(equations, kind, span):
+    diagram = continuation(equations, "p", *span)
+    assert found(diagram) == near((kind, 0))
+    assert all(span[0] <= min(b.values) and max(b.values) <= span[1] for b in diagram.branches)
+    assert found(continuation(equations, "p", 1e-6, 1)) == []
+
+
+def test_bounds_keep_out_a_branch_with_negative_rates():
+    equations = "dr/dt = (1/pi + 2*r*v)/ms : 1\ndv/dt = (v**2 + eta + 15*r - pi**2*r**2)/ms : 1"
+    free = eb.Neuron(equations, parameters={"eta": 0})
+    assert len(continuation(free, "eta", -10, 0).branches) == 2
+    (branch,) = continuation(free.derive(bounds={"r": (0, None)}), "eta", -10, 0).branches
+    assert branch.states["r"].min() > 0
 
 
 def test_early_ends_are_reported_and_not_drawn():
@@ -218,11 +245,11 @@ def test_early_ends_are_reported_and_not_drawn():
     assert np.abs(pole.plot().get_ylim()).max() < 100
     jump = scalar("p - x + int(x > 0.2)")
     assert found(jump) == [] and "p = -0.8, where x > 0.2 jumps" in " ".join(jump.notes)
-    assert "No equilibrium" in eb.continuation(eb.Evol(), "I", 0.1, 1).notes[0]
+    assert "No equilibrium" in continuation(eb.Evol(), "I", 0.1, 1).notes[0]
 
 
 def test_the_plot_has_units_stability_and_points():
-    ax = eb.continuation("hodgkin-huxley", "I", 0, 200 * DENSITY).plot()
+    ax = continuation("hodgkin-huxley", "I", 0, 200 * DENSITY).plot()
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("I (uA/cm\u00b2)", "v (mV)")
     lines = {line.get_label(): line for line in ax.lines}
     assert np.sort(lines["unstable"].get_xdata()[[0, -1]]) == pytest.approx(
@@ -234,4 +261,4 @@ def test_the_plot_has_units_stability_and_points():
 @pytest.mark.parametrize("threshold, is_marked", [("v > -1", True), ("v > 1", False)])
 def test_a_printed_point_says_if_a_reset_keeps_the_model_from_it(threshold, is_marked):
     quadratic = eb.Neuron("dv/dt = (v**2 + I)/ms : 1", threshold, "v = -2", parameters={"I": 0})
-    assert ("past the threshold" in repr(eb.continuation(quadratic, "I", -2, 1))) == is_marked
+    assert ("past the threshold" in repr(continuation(quadratic, "I", -2, 1))) == is_marked
