@@ -29,6 +29,7 @@ _EXPORTS = {
         *("Constant", "Step", "Ramp", "Sine", "Noise", "Poisson", "Samples"),
     ],
     "simulation.grid": ["Points"],
+    "simulation.stages": ["Stage"],
     "classification": ["classify", "Classification"],
     "results.functions": ["save_result", "to_neo", "to_pandas"],
     "loading": ["load_result"],

@@ -30,7 +30,11 @@ class BackendError(EvolbrianError, RuntimeError):
 
 
 class SimulationError(EvolbrianError, ArithmeticError):
-    """A state variable stopped being finite."""
+    """A state variable stopped being finite, by `time` seconds, or a run did not converge."""
+
+    def __init__(self, message: str, time: float | None = None) -> None:
+        super().__init__(message)
+        self.time = time
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:

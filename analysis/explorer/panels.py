@@ -15,11 +15,11 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, MaxNLocator, NullLocator
 
 from evolbrian.dynamics.plane import ARROWS, NULLCLINE_COLOURS, Plane, draw_arrows, unit_arrows
-from evolbrian.flow.time_course import Course
 from evolbrian.results import style
 from evolbrian.results.axes import Axis
 
 from .results import Snapshot
+from .time_course import Course
 from .view import View
 
 _GRID = 56

@@ -15,9 +15,9 @@ from evolbrian.dynamics.search import ContinuumError, Search
 from evolbrian.dynamics.stability import Equilibria
 from evolbrian.errors import ModelError
 from evolbrian.flow.system import sorted_eigenvalues
-from evolbrian.flow.time_course import Course, Stepper
 from evolbrian.forms import counting_spikes
 
+from .time_course import Course, Stepper
 from .view import View
 
 _SWEEP_VALUES = 41

@@ -1,20 +1,22 @@
 """Everything that decides what the explorer shows."""
 
+import json
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from brian2 import second
+from brian2 import Quantity, second
 
 from evolbrian.dynamics.plane import choose_variables
 from evolbrian.dynamics.units import Span, si_spans
-from evolbrian.errors import ModelError, SettingError, check_choice
-from evolbrian.flow.steps import StepFinder
+from evolbrian.errors import ModelError, SettingError, SimulationError, check_choice
 from evolbrian.flow.symbolic import DEFAULT_DT
 from evolbrian.flow.system import System
 from evolbrian.model import Neuron
 from evolbrian.model.group import check_time_step
 from evolbrian.model.quantities import positive_setting
 from evolbrian.results.axes import Axis, axis_of
+from evolbrian.simulation import simulate
 
 from .defaults import default_span, from_rest
 
@@ -66,6 +68,7 @@ def make_view(
     dt: Any = None,
 ) -> View:
     """Check the choices that were made, and make the others."""
+    neuron = neuron.for_groups()
     names = [name for name in neuron.parameters if name in neuron.identifiers]
     if not names:
         raise ModelError(f"{neuron.name} has no parameter to explore.")
@@ -91,9 +94,13 @@ def make_view(
         spans[name] = min(low, value), max(high, value)
     neuron = from_rest(system)
     if dt is None and neuron.dt is None:
-        trials = [{}, {parameter: spans[parameter][1]}]
-        finder = StepFinder(neuron, system)
-        neuron, step = finder.with_method(neuron), step / finder.parts(neuron, trials, step)
+        trials = {parameter: Quantity(spans[parameter], dim=neuron.dimensions(parameter))}
+        with suppress(ModelError, SimulationError):
+            run = simulate(neuron, 1000 * step * second, sweep=trials, seed=0, progress=False)
+            settings = json.loads(run.attrs["settings"])
+            step = settings["dt_ms"] / 1e3
+            if not neuron.equations.is_stochastic:
+                neuron = neuron.derive(method=settings["method"])
         length = min(length, 3 * _DEFAULT_STEPS * step) if duration is None else length
     if diagram is None:
         diagram = "frequency" if neuron.reset else "bifurcation"

@@ -7,18 +7,19 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from evolbrian.classification.plan import EVENTS, NetworkPlan, group_name
+from evolbrian.codegen.step import SPIKES
 from evolbrian.datasets import Dataset
 from evolbrian.engine.analog_drive import ANALOG
 from evolbrian.engine.job import Job, Tick
 from evolbrian.engine.population import (
     KEYS,
-    SPIKES,
     TALLY,
     TRIALS,
     model_values,
 )
 from evolbrian.engine.program import Check, Coded, Command, Flags, Get, Program, Run, Set
 from evolbrian.engine.readout import CORRECT, LABELS, PREDICTIONS
+from evolbrian.engine.recording import Reading, Trace, Turn, play, windows
 from evolbrian.networks import INPUT, Connection, Conv, Dense, Network
 from evolbrian.synapses.projection import weights_name
 from evolbrian.synapses.wiring import Wiring, to_neurons
@@ -180,52 +181,52 @@ class NetworkJob(Job):
     def run(self, program: Program, shard: NetworkShard, tick: Tick) -> NetworkResult:
         plan, trials = self.plan, len(shard.labels)
         result = self.empty_result(trials)
-        windows = [
-            (slice(start, min(start + plan.batch, trials)), *window)
+        turns = (
+            self._turn(shard, result, slice(start, min(start + plan.batch, trials)), window, tick)
             for start in range(0, trials, plan.batch)
-            for window in self.windows()
-        ]
+            for window in windows(self.steps, plan.window)
+        )
         # A short trial's batches share a request; a long one reports after each window.
         is_streamed = plan.traced or plan.has_events or plan.has_sequences
         is_light = self.steps <= 4 * plan.window and not is_streamed
-        per_request = len(windows) if is_light else 1
-        for index in range(0, len(windows), per_request):
-            chosen = windows[index : index + per_request]
-            commands = [item for window in chosen for item in self._commands(shard, *window)]
-            replies = iter(program.execute(commands))
-            for part, first, steps in chosen:
-                self._collect(result, replies, part, first, steps)
-                tick(steps * (part.stop - part.start))
+        play(program, turns, 4 * trials if is_light else 1)
         return result
 
-    def _commands(self, shard: NetworkShard, part: slice, first: int, steps: int) -> list[Command]:
-        plan, trials = self.plan, part.stop - part.start
+    def _turn(
+        self, shard: NetworkShard, result: NetworkResult, part: slice, window: range, tick: Tick
+    ) -> Turn:
+        plan, trials, steps = self.plan, part.stop - part.start, len(window)
+
+        def take(
+            broken: str | None, correct: Any, predicted: Any, tally: Any, *counts: Any
+        ) -> None:
+            if broken is not None:
+                group, variable = broken.split(".")
+                layer = plan.names[int(group.rpartition("_")[2])]
+                raise self.not_finite(f"{variable} of layer {layer!r}", window.stop * plan.dt)
+            result.correct[window.start : window.stop] += correct[0]
+            result.predictions[part] = predicted[0]
+            result.tally[window.start : window.stop] += tally.reshape(steps, -1, 2)
+            result.counts[part] = np.hstack([item.reshape(trials, -1) for item in counts])
+            tick(steps * trials)
+
         start = [Set(TRIALS, trials), Set(LABELS, shard.labels[part])]
         start += map(Set, KEYS, shard.keys[:, part])
-        return [
-            *(start if first == 0 else ()),
-            *self.inputs.commands(plan, shard.values, part, first, steps),
-            Run(first, steps),
+        measures: list[Command] = [
             Check(),
             Get(CORRECT, 1, steps),
             Get(PREDICTIONS, 1, trials),
             Get(TALLY, steps, 2 * len(plan.sizes)),
             *(Get(f"{group_name(k)}._count", 1, trials * plan.sizes[k]) for k in plan.counted),
-            *(Get(name, steps, trials * size) for name, size in plan.traced.items()),
         ]
-
-    def _collect(
-        self, result: NetworkResult, replies: Any, part: slice, first: int, steps: int
-    ) -> None:
-        if (broken := next(replies)) is not None:
-            group, variable = broken.split(".")
-            layer = self.plan.names[int(group.rpartition("_")[2])]
-            raise self.not_finite(f"{variable} of layer {layer!r}", first + steps)
-        when = slice(first, first + steps)
-        result.correct[when] += next(replies)[0]
-        result.predictions[part] = next(replies)[0]
-        result.tally[when] += next(replies).reshape(steps, -1, 2)
-        counts = [next(replies).reshape(-1, self.plan.sizes[k]) for k in self.plan.counted]
-        result.counts[part] = np.hstack(counts)
-        for name, size in self.plan.traced.items():
-            result.traces[name][part, when] = next(replies).reshape(steps, -1, size).swapaxes(0, 1)
+        traces = (
+            Trace(name, range(self.steps), values[part].swapaxes(0, 1))
+            for name, values in result.traces.items()
+        )
+        return [
+            *(start if window.start == 0 else ()),
+            *self.inputs.commands(plan, shard.values, part, window.start, steps),
+            Run(window.start, steps),
+            Reading(measures, take),
+            *(reading for trace in traces for reading in trace.readings(window)),
+        ]

@@ -1,16 +1,19 @@
 """The Brian2 objects that run a batch of trials through a network."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from brian2 import NeuronGroup
 
+from evolbrian.codegen.step import Frame
 from evolbrian.engine.analog_drive import ANALOG, AnalogDrive
 from evolbrian.engine.population import (
     Batch,
+    Links,
     model_structure,
 )
 from evolbrian.engine.program import Assembly, Plan
@@ -28,6 +31,11 @@ from evolbrian.synapses.wiring import Wiring
 # What each readout sums over time. The class with the highest sum is the prediction.
 READOUTS = {"spikes": "int(_spiked)", "input": "I_total", "potential": "v"}
 EVENTS = "_events"
+
+
+def summed_readout(readout: str) -> dict[str, tuple[str, Any]]:
+    """The output layer's counter for a readout that does not count spikes."""
+    return {} if readout == "spikes" else {"_summed": (READOUTS[readout], None)}
 
 
 def group_name(number: int) -> str:
@@ -102,13 +110,8 @@ class NetworkPlan(Plan):
             for name in filter(None, (inlet.bias for inlet in layer.inlets.values())):
                 assembly.expose(group, name, rows=group.variables[name].size // len(group))
                 assembly.expose(group, "bias_rate")
-            # An inbox may still hold recurrent spikes of the last trial.
-            emptied = (f"{item.variable} = 0" for item in layer.inlets.values() if item.is_inbox)
-            options: dict[str, Any] = {"start_code": "\n".join(emptied)}
-            if self.intakes:
-                options["intake"] = self.intakes[number - 1]
-                options["sources"] = [groups[wiring.source] for wiring in layer.wirings]
-            self._fuse(batch, number, group, layer.neuron, **options)
+            sources = [groups[wiring.source] for wiring in layer.wirings if self.intakes]
+            self._fuse(batch, number, group, layer.neuron, sources)
             assembly.objects.extend(cluster_means(group, layer.neuron, self.batch))
             groups[layer.name] = group
         if self.analog:
@@ -142,25 +145,28 @@ class NetworkPlan(Plan):
                 assembly.expose(target, weights_name(index))
 
     def _fuse(
-        self, batch: Batch, number: int, group: NeuronGroup, neuron: Neuron, **options: Any
+        self,
+        batch: Batch,
+        number: int,
+        group: NeuronGroup,
+        neuron: Neuron,
+        sources: Sequence[NeuronGroup] = (),
     ) -> None:
         batch.prepare(group)
         if self.uneven[number]:
             batch.add_array(group, "_fan_out", self.sizes[number], np.int32)
-        counters: dict[str, tuple[str, Any]] = {}
+        is_output = number == len(self.layers)
+        counters = summed_readout(self.readout) if is_output else {}
         if number in self.counted:
             counters["_count"] = (READOUTS["spikes"], np.int32)
-        if number == len(self.layers) and self.readout != "spikes":
-            counters["_summed"] = (READOUTS[self.readout], None)
+        frame = self.layers[number - 1].frame() if number else Frame(size=self.inputs)
         if number == 0 and self.has_events:
             batch.add_array(group, EVENTS, len(group), bool, self.window, index="_row_idx")
-            group.run_regularly(f"p = int({EVENTS})", when="before_start", name="events")
+            frame = replace(frame, before=f"p = int({EVENTS})")
+        intake = self.intakes[number - 1] if number and self.intakes else None
         batch.fuse(
             group,
             neuron,
-            record=self.record[number],
-            counters=counters,
-            tally_column=2 * number,
-            watched=self._score if number == len(self.layers) else None,
-            **options,
+            replace(frame, record=self.record[number], counters=counters),
+            Links(2 * number, self._score if is_output else None, intake, sources),
         )

@@ -11,8 +11,8 @@ from brian2 import second
 from evolbrian.classification.plan import group_name
 from evolbrian.classification.run import NetworkRun
 from evolbrian.classification.trials import choose_trials
+from evolbrian.codegen.step import SPIKES
 from evolbrian.engine.job import check_result_size
-from evolbrian.engine.population import SPIKES
 from evolbrian.errors import SettingError, unknown_name
 from evolbrian.networks import INPUT
 from evolbrian.results.files import labelled

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from evolbrian.codegen.noise import trial_keys
 from evolbrian.datasets import Dataset, EventDataset
-from evolbrian.engine.noise import trial_keys
 from evolbrian.errors import SettingError, check_integer
 
 

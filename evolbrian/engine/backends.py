@@ -12,7 +12,7 @@ from evolbrian.engine.builds import ensure_build, find_build, plan_key
 from evolbrian.engine.compiled_program import CompiledProgram
 from evolbrian.engine.cuda import cuda_toolchain
 from evolbrian.engine.gpu import Gpu, find_gpu
-from evolbrian.engine.numpy_program import NumpyProgram, NumpyWorker
+from evolbrian.engine.numpy_program import NumpyWorker, open_uncompiled
 from evolbrian.engine.program import Plan, Program
 from evolbrian.engine.toolchains import cpp_toolchain
 from evolbrian.engine.workers import available_cores
@@ -73,5 +73,5 @@ def choose_backend(
 def program_opener(plan: Plan, backend: str, *, in_parallel: bool) -> Callable[[], Program]:
     """Build the plan if need be, and give the function that starts one worker's program."""
     if backend == "numpy":
-        return partial(NumpyWorker if in_parallel else NumpyProgram, plan)
+        return partial(NumpyWorker if in_parallel else open_uncompiled, plan)
     return partial(CompiledProgram, ensure_build(plan, _TOOLCHAINS[backend]()))

@@ -29,6 +29,7 @@ class Checkpoint:
         self._settings_file = self.folder / "settings.json"
         #: What an earlier, unfinished run was started with.
         self.earlier: dict[str, Any] = {}
+        self._settings: dict[str, Any] = {}
         if self.folder.is_dir():
             for path in self.folder.glob("[!.]*"):
                 if not _OWN_FILES.fullmatch(path.name):
@@ -55,6 +56,9 @@ class Checkpoint:
         for name, value in settings.items():
             if self.earlier.get(name, value) != value:
                 raise self._refusal(f"other settings ({name})")
+        # Later trials of the call may be worth another backend.
+        self._settings = settings = self._settings | settings
+        self.earlier.pop("backend", None)
         with sole_writer(self.folder, self.folder / "lock"):
             try:
                 with replacing(self._settings_file, None) as scratch:
@@ -64,9 +68,15 @@ class Checkpoint:
                 if not any(self.folder.glob("*.npz")):
                     self.discard()
 
-    def finished(self, job: Job, shard_of: Callable[[range], Any]) -> Iterator[tuple[range, Any]]:
+    def finished(
+        self, job: Job, shard_of: Callable[[range], Any], numbers: range
+    ) -> Iterator[tuple[range, Any]]:
+        """The shards among the trials with these `numbers`, counted from the first of them."""
         for path in sorted(self.folder.glob("[0-9]*-[0-9]*.npz")):
-            part = range(*map(int, path.stem.split("-")))
+            start, stop = map(int, path.stem.split("-"))
+            if start not in numbers:
+                continue
+            part = range(start - numbers.start, stop - numbers.start)
             try:
                 arrays = read_arrays(path)
             except DataError:  # cut short by a power failure

@@ -9,10 +9,23 @@ from typing import Any
 import numpy as np
 
 from evolbrian.engine.processes import Child
-from evolbrian.engine.program import Check, Coded, Command, Find, Flags, Get, Run, Set
+from evolbrian.engine.program import Check, Coded, Command, Find, Flags, Get, Pick, Run, Set
 
-_HEADER = struct.Struct("4q")  # operation, array, and two counts
-_SET, _RUN, _GET, _FIND, _CHECK, _SET_CODED, _SET_FLAGS = range(7)
+_HEADER = struct.Struct("6qd")
+_SET, _RUN, _GET, _FIND, _CHECK, _SET_CODED, _SET_FLAGS, _PICK = range(8)
+
+
+def _header(
+    operation: int,
+    array: int,
+    rows: int,
+    columns: int,
+    *,
+    first: int = 0,
+    every: int = 1,
+    dt: float = 0,
+) -> bytes:
+    return _HEADER.pack(operation, array, rows, columns, first, every, dt)
 
 
 class CompiledProgram(Child):
@@ -35,7 +48,7 @@ class CompiledProgram(Child):
             if isinstance(command, Check):
                 results.append(None if count < 0 else list(self._arrays)[count])
                 continue
-            dtype = self._arrays[command.array][1] if isinstance(command, Get) else np.int32
+            dtype = self._arrays[command.array][1] if not isinstance(command, Find) else np.int32
             values = np.frombuffer(reply, dtype, count, offset)
             offset += -(-values.nbytes // 8) * 8
             results.append(values.reshape(command.rows, -1) if isinstance(command, Get) else values)
@@ -45,18 +58,21 @@ class CompiledProgram(Child):
         match command:
             case Set(array, Coded(codes, table)):
                 index, dtype = self._arrays[array]
-                header = _HEADER.pack(_SET_CODED, index, 1, codes.size)
+                header = _header(_SET_CODED, index, 1, codes.size)
                 return [header, np.asarray(table, dtype).data, np.ascontiguousarray(codes).data]
             case Set(array, Flags(shape, places)):
-                header = _HEADER.pack(_SET_FLAGS, self._arrays[array][0], *shape)
+                header = _header(_SET_FLAGS, self._arrays[array][0], *shape)
                 return [header, struct.pack("q", len(places)), places.astype(np.uint32).data]
             case Set(array, values):
                 index, dtype = self._arrays[array]
                 rows = np.atleast_2d(np.ascontiguousarray(values, dtype))
-                return [_HEADER.pack(_SET, index, *rows.shape), rows.data]
-            case Run(first, steps):
-                return [_HEADER.pack(_RUN, 0, first, steps)]
-            case Get(array, rows, columns) | Find(array, rows, columns):
-                operation = _GET if isinstance(command, Get) else _FIND
-                return [_HEADER.pack(operation, self._arrays[array][0], rows, columns)]
-        return [_HEADER.pack(_CHECK, 0, 0, 0)]
+                return [_header(_SET, index, *rows.shape), rows.data]
+            case Run(first, steps, dt):
+                return [_header(_RUN, 0, first, steps, dt=dt)]
+            case Get(array, rows, columns, first, every):
+                index = self._arrays[array][0]
+                return [_header(_GET, index, rows, columns, first=first, every=every)]
+            case Find(array, rows, columns) | Pick(array, rows, columns):
+                operation = _FIND if isinstance(command, Find) else _PICK
+                return [_header(operation, self._arrays[array][0], rows, columns)]
+        return [_header(_CHECK, 0, 0, 0)]

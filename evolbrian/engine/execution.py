@@ -27,7 +27,10 @@ _START_SECONDS = {"numpy": 2.0, "cpp": 0.005, "cuda": math.inf}  # what one more
 
 
 class Execution:
-    """A run that resumes takes the seed and the backend that its first attempt chose."""
+    """A run that resumes takes the seed and the backend that its first attempt chose.
+
+    A call may `choose` and `run` the same job several times, each with trials of its own.
+    """
 
     def __init__(
         self,
@@ -39,6 +42,8 @@ class Execution:
         out: PathLike | None = None,
     ) -> None:
         self.workers = None if workers is None else check_integer("workers", workers)
+        self._asked = backend, self.workers
+        self._trials_done = 0
         self.progress, self.executor, self.out = progress, executor, out
         self.checkpoint = None if out is None else Checkpoint(out)
         earlier = self.checkpoint.earlier if self.checkpoint else {}
@@ -58,6 +63,9 @@ class Execution:
             return cost.seconds(backend, trials, steps, plan_for(backend).batch)
 
         is_local = self.executor is None
+        if self._trials_done:  # more work may be worth a build, and other workers
+            self.backend = self._asked[0] if self.backend == "numpy" else self.backend
+            self.workers = self._asked[1]
         self.backend, self.note = choose_backend(
             self.backend, plan_for, seconds, cost.build_seconds, is_local=is_local
         )
@@ -79,12 +87,15 @@ class Execution:
         collect: Callable[[range, Any], None],
     ) -> None:
         """Run every trial, passing each shard's result to `collect` as it finishes."""
+        numbers = range(self._trials_done, self._trials_done + trials)  # among all of the call
+        self._trials_done += trials
         with ExitStack() as stack:
             done = []
             if self.checkpoint:
-                settings = {"seed": self.seed, "backend": self.backend, "trials": trials}
+                settings = {"seed": self.seed, "backend": self.backend}
+                settings |= {f"trials from {numbers.start}" if numbers.start else "trials": trials}
                 stack.enter_context(self.checkpoint.opened(job, settings))
-                for part, result in self.checkpoint.finished(job, shard_of):
+                for part, result in self.checkpoint.finished(job, shard_of, numbers):
                     collect(part, result)
                     done.append(part)
             parts = [
@@ -100,7 +111,7 @@ class Execution:
                     digests[part] = digest(shard)
                 return shard
 
-            def tick(done: int) -> None:
+            def tick(done: float) -> None:
                 bar.update(done)
 
             started = time.perf_counter()
@@ -122,8 +133,9 @@ class Execution:
             for part, result in stack.enter_context(closing(results)):
                 collect(part, result)
                 if self.checkpoint:
-                    self.checkpoint.keep(part, digests.pop(part), result)
-            self.seconds = {"build": built - started, "run": time.perf_counter() - built}
+                    self.checkpoint.keep(numbers[part.start : part.stop], digests.pop(part), result)
+            self.seconds["build"] += built - started
+            self.seconds["run"] += time.perf_counter() - built
 
     def _split(self, trials: range, batch: int) -> list[range]:
         """Shards of equal size, as many for each worker, that are worth a round trip each."""

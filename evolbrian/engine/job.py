@@ -1,6 +1,6 @@
 """Work that splits into independent shards of trials."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -21,7 +21,9 @@ _SECONDS = {
     "cuda": (0.6, 4e-7, 1.3e-13, 1.2e-13),  # fitted on an H200
 }
 
-type Tick = Callable[[int], None]  # reports finished trial-steps; raises when the run is stopped
+_PLAIN_SECONDS = 0.003, 1.2e-8  # to start, and for one operation in plain Python
+
+type Tick = Callable[[float], None]  # reports finished trial-steps; raises when the run is stopped
 
 
 class Cost(NamedTuple):
@@ -30,6 +32,7 @@ class Cost(NamedTuple):
     code_objects: float
     neuron_operations: float
     synaptic_operations: float = 0
+    is_plain: bool = False  # without a compiler, it runs in plain Python and not on NumPy
 
     def build_seconds(self, backend: str) -> float:
         if backend == "cuda":
@@ -38,6 +41,8 @@ class Cost(NamedTuple):
 
     def seconds(self, backend: str, trials: int, steps: int, batch: int) -> float:
         """The time that one worker would take."""
+        if backend == "numpy" and self.is_plain:
+            return _PLAIN_SECONDS[0] + _PLAIN_SECONDS[1] * steps * trials * self.neuron_operations
         start, call, neuron, synapse = _SECONDS[backend]
         per_trial = neuron * self.neuron_operations + synapse * self.synaptic_operations
         return start + steps * (-(-trials // batch) * self.code_objects * call + trials * per_trial)
@@ -56,16 +61,12 @@ class Job:
     def run(self, program: Program, shard: Any, tick: Tick) -> Any:
         raise NotImplementedError
 
-    def windows(self) -> Iterator[tuple[int, int]]:
-        """The first step and the length of each stretch between readouts."""
-        for first in range(0, self.steps, self.plan.window):
-            yield first, min(self.plan.window, self.steps - first)
-
-    def not_finite(self, what: str, step: int) -> SimulationError:
+    def not_finite(self, what: str, time: float) -> SimulationError:
         advice = ' or dtype="float64"' if self.plan.dtype is np.float32 else ""
         return SimulationError(
-            f"{what} stopped being finite by t = {step * self.plan.dt * second}. "
-            f"Check the parameters, or try a smaller dt or another method{advice}."
+            f"{what} stopped being finite by t = {time * second}. "
+            f"Check the parameters, or try a smaller dt or another method{advice}.",
+            time,
         )
 
 

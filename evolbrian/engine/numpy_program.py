@@ -7,11 +7,50 @@ import numpy as np
 
 from evolbrian.engine.borrowing import runtime_device
 from evolbrian.engine.processes import PythonChild
-from evolbrian.engine.program import Check, Command, Find, Get, Plan, Run, Set
+from evolbrian.engine.program import Check, Command, Find, Get, Pick, Plan, Program, Run, Set
 from evolbrian.synapses.runner import TemplateRunner
 
 
-class NumpyProgram:
+class ArrayProgram:
+    """Obeys commands on arrays that are NumPy's."""
+
+    def table(self, array: str) -> np.ndarray:
+        raise NotImplementedError
+
+    def run(self, command: Run) -> None:
+        raise NotImplementedError
+
+    def states(self) -> list[str]:
+        """The arrays that `Check` looks at."""
+        return []
+
+    def execute(self, commands: Sequence[Command]) -> list[Any]:
+        results: list[Any] = []
+        for command in commands:
+            match command:
+                case Set(array, values):
+                    # NumPy also runs the unused part of a batch, so it gets copies of real trials.
+                    rows, table = np.atleast_2d(values), self.table(array)
+                    table[: len(rows)] = rows.take(np.arange(table.shape[1]), axis=1, mode="wrap")
+                case Run():
+                    self.run(command)
+                case Get(array, rows, columns, first, every):
+                    results.append(self.table(array)[first::every][:rows, :columns].copy())
+                case Find(array, rows, columns):
+                    results.append(np.flatnonzero(self.table(array)[:rows, :columns]))
+                case Pick(array, rows, columns):
+                    picked = self.table(array)[np.divmod(results[-1], columns)]
+                    results.append(picked.astype(np.float32))
+                case Check():
+                    broken = (n for n in self.states() if not np.isfinite(self.table(n)).all())
+                    results.append(next(broken, None))
+        return results
+
+    def close(self) -> None:
+        pass
+
+
+class NumpyProgram(ArrayProgram):
     def __init__(self, plan: Plan) -> None:
         with runtime_device(plan.dtype):
             self._assembly = plan.assemble()
@@ -23,51 +62,36 @@ class NumpyProgram:
         ]
         self._dt = plan.dt
 
-    def execute(self, commands: Sequence[Command]) -> list[Any]:
-        results: list[Any] = []
-        for command in commands:
-            match command:
-                case Set(array, values):
-                    # NumPy also runs the unused part of a batch, so it gets copies of real trials.
-                    rows, table = np.atleast_2d(values), self._table(array)
-                    table[: len(rows)] = rows.take(np.arange(table.shape[1]), axis=1, mode="wrap")
-                case Run(first, steps):
-                    self._run(first, steps)
-                case Get(array, rows, columns):
-                    results.append(self._table(array)[:rows, :columns].copy())
-                case Find(array, rows, columns):
-                    results.append(np.flatnonzero(self._table(array)[:rows, :columns]))
-                case Check():
-                    states = (name for name, port in self._assembly.ports.items() if port.is_state)
-                    broken = (name for name in states if not np.isfinite(self._table(name)).all())
-                    results.append(next(broken, None))
-        return results
-
-    def _table(self, array: str) -> np.ndarray:
+    def table(self, array: str) -> np.ndarray:
         port = self._assembly.ports[array]
         return np.asarray(port.variable.get_value()).reshape(-1, port.width)
 
-    def _run(self, first: int, steps: int) -> None:
+    def states(self) -> list[str]:
+        return [name for name, port in self._assembly.ports.items() if port.is_state]
+
+    def run(self, command: Run) -> None:
         """Brian2's loop, without the code generation that `Network.run` repeats on each call."""
+        first, steps, dt = command.first, command.steps, command.dt or self._dt
         clock = self._assembly.clock.variables
         timestep, t = clock["timestep"].get_value(), clock["t"].get_value()
         with np.errstate(all="ignore"):  # `Check` reports what matters
-            timestep[0], t[0] = first, first * self._dt
+            timestep[0], t[0], clock["dt"].get_value()[0] = first, first * dt, dt
             calls = [call for item in self._objects for call in item.numpy_calls()]
             for step in range(first, first + steps):
-                timestep[0], t[0] = step, step * self._dt
+                timestep[0], t[0] = step, step * dt
                 for call in calls:
                     call()
 
-    def close(self) -> None:
-        pass
+
+def open_uncompiled(plan: Plan) -> Program:
+    return plan.in_plain_python() or NumpyProgram(plan)
 
 
-_in_this_worker: list[NumpyProgram] = []
+_in_this_worker: list[Program] = []
 
 
 def _open(plan: Plan) -> None:
-    _in_this_worker.append(NumpyProgram(plan))
+    _in_this_worker.append(open_uncompiled(plan))
 
 
 def _execute(commands: Sequence[Command]) -> list[Any]:

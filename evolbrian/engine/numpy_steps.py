@@ -6,7 +6,7 @@ from typing import Any
 
 from brian2.core.variables import ArrayVariable
 
-from evolbrian.model.hoisting import hoist_constants
+from evolbrian.codegen.hoisting import hoist_constants
 
 _GENERATOR = """
 def _steps():

@@ -49,14 +49,17 @@ class Run(NamedTuple):
 
     first: int
     steps: int
+    dt: float = 0.0  # another length of a step than the plan's
 
 
 class Get(NamedTuple):
-    """Read the first `columns` of the first `rows` of an array, as a matrix."""
+    """Read the first `columns` of so many `rows` of an array, as a matrix."""
 
     array: str
     rows: int
     columns: int
+    first: int = 0  # the first of the rows
+    every: int = 1
 
 
 class Find(NamedTuple):
@@ -67,16 +70,24 @@ class Find(NamedTuple):
     columns: int
 
 
+class Pick(NamedTuple):
+    """Read a float32 array at the positions that the `Find` before it gave."""
+
+    array: str
+    rows: int
+    columns: int
+
+
 class Check(NamedTuple):
     """Give the name of a state array that is no longer finite, or None."""
 
 
-type Command = Set | Run | Get | Find | Check
+type Command = Set | Run | Get | Find | Pick | Check
 
 
 class Program(Protocol):
     def execute(self, commands: Sequence[Command]) -> list[Any]:
-        """The results of the `Get`, `Find` and `Check` commands, in order."""
+        """The results of the commands that read, in order."""
 
     def close(self) -> None: ...
 
@@ -126,6 +137,10 @@ class Plan:
 
     def add_objects(self, assembly: Assembly) -> None:
         raise NotImplementedError
+
+    def in_plain_python(self) -> Program | None:
+        """A program to use in place of NumPy's, if the plan is small enough for one."""
+        return None
 
     def assemble(self) -> Assembly:
         """Make the objects on the active Brian2 device."""

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from brian2 import Group, NeuronGroup, prefs
 
-from evolbrian.engine.functions import FUNCTIONS
-from evolbrian.engine.fusion import FusedCode
+from evolbrian.codegen.functions import NAMESPACE
+from evolbrian.codegen.fusion import Block
 from evolbrian.engine.numpy_steps import stepping
 from evolbrian.engine.registers import in_registers
 from evolbrian.synapses.intake import Intake
@@ -40,10 +40,9 @@ class Step(TemplateRunner):
     def __init__(
         self,
         group: NeuronGroup,
-        fused: FusedCode,
+        fused: Block,
         arrays: dict[str, tuple[Group, str]],
         *,
-        kept: set[str] | None,
         size: int,
         window: int,
         granule: int,
@@ -55,7 +54,7 @@ class Step(TemplateRunner):
     ) -> None:
         self.size, self.window, self.column = size, window, column
         self.only_at_start = only_at_start
-        code = fused.finish(kept)
+        code = fused.text
         layout = {"size": size, "window": window, "column": column, "only_at_start": only_at_start}
         super().__init__(
             group,
@@ -79,7 +78,7 @@ class Step(TemplateRunner):
             self.variables.add_auxiliary_variable(name, dtype=dtype)
 
     def before_run(self, run_namespace: Any) -> None:
-        super().before_run(FUNCTIONS)
+        super().before_run(NAMESPACE)
         if self.is_runtime and self.codeobj is not None:
             trial, neuron = np.divmod(np.arange(len(self.group), dtype=np.int32), self.size)
             self.codeobj.namespace.update(_trial_idx=trial, _neuron_idx=neuron)

@@ -29,7 +29,7 @@ class ProgramPool:
         self._is_closed = False
 
     def run(self, shard: Any, tick: Tick) -> Any:
-        def tick_unless_closed(done: int) -> None:
+        def tick_unless_closed(done: float) -> None:
             if self._is_closed:
                 raise CancelledError
             tick(done)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy
 
+from evolbrian.codegen.symbols import Piece
 from evolbrian.errors import ModelError
-from evolbrian.flow.functions import Piece
 from evolbrian.flow.singularities import well_conditioned
 from evolbrian.flow.symbolic import Translator, symbol
 from evolbrian.flow.system import Changes, Evaluator, System, derivative

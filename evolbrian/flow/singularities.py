@@ -2,7 +2,7 @@
 
 import sympy
 
-from evolbrian.flow.functions import exprel, logistic
+from evolbrian.codegen.symbols import exprel, logistic
 
 
 def well_conditioned(expression: sympy.Expr) -> sympy.Expr:

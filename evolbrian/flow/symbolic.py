@@ -13,8 +13,9 @@ from typing import Any
 import sympy
 from brian2.core.namespace import DEFAULT_UNITS
 
+from evolbrian.codegen.functions import FUNCTIONS
+from evolbrian.codegen.symbols import Piece, positive, sign, whole_part
 from evolbrian.errors import ModelError
-from evolbrian.flow.functions import Piece, exprel, positive, whole_part
 from evolbrian.model import Neuron
 from evolbrian.model.quantities import ARITHMETIC
 from evolbrian.model.syntax import parse_expression, parse_statements
@@ -22,32 +23,7 @@ from evolbrian.model.syntax import parse_expression, parse_statements
 DEFAULT_DT = 1e-4
 
 
-def _clip(x: Any, low: Any, high: Any) -> Any:
-    below = 0 if low.has(sympy.oo, -sympy.oo) else positive(low - x)
-    above = 0 if high.has(sympy.oo, -sympy.oo) else positive(x - high)
-    return x * (1 - below - above) + (below and below * low) + (above and above * high)
-
-
-def _sign(x: Any) -> Any:
-    return positive(x) - positive(-x)
-
-
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{name: getattr(sympy, name) for name in ("exp", "log", "sqrt", "sin", "cos", "tan")},
-    **{name: getattr(sympy, name) for name in ("sinh", "cosh", "tanh")},
-    **{f"arc{name}": getattr(sympy, f"a{name}") for name in ("sin", "cos", "tan")},
-    "log10": lambda x: sympy.log(x) / sympy.log(10),
-    "log1p": lambda x: sympy.log(1 + x),
-    "expm1": lambda x: sympy.exp(x) - 1,
-    "exprel": exprel,
-    "abs": lambda x: x * _sign(x),
-    "sign": _sign,
-    "clip": _clip,
-    "floor": whole_part,
-    "ceil": lambda x: -whole_part(-x),
-    "int": lambda x: _sign(x) * whole_part(x * _sign(x)),
-    "timestep": lambda t, dt: whole_part(t / dt + sympy.Rational(1, 1000)),
-}
+_SYMBOLIC = {name: forms.symbolic for name, forms in FUNCTIONS.items() if forms.symbolic}
 # Conditions are 0 or 1.
 _OPERATORS: dict[type, Callable[..., Any]] = {
     **ARITHMETIC,
@@ -57,8 +33,8 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Lt: lambda a, b: positive(b - a),
     ast.GtE: lambda a, b: 1 - positive(b - a),
     ast.LtE: lambda a, b: 1 - positive(a - b),
-    ast.NotEq: lambda a, b: _sign(a - b) ** 2,
-    ast.Eq: lambda a, b: 1 - _sign(a - b) ** 2,
+    ast.NotEq: lambda a, b: sign(a - b) ** 2,
+    ast.Eq: lambda a, b: 1 - sign(a - b) ** 2,
     ast.And: operator.mul,
     ast.Or: lambda a, b: a + b - a * b,
     ast.Not: lambda a: 1 - a,
@@ -129,8 +105,8 @@ class Translator:
                 return reduce(_OPERATORS[type(op)], map(self._translate, values))
             case ast.Call(func=ast.Name(id="int"), args=[ast.Compare() | ast.BoolOp() as inner]):
                 return self._translate(inner)
-            case ast.Call(func=ast.Name(id=name), args=arguments) if name in _FUNCTIONS:
-                return _FUNCTIONS[name](*map(self._translate, arguments))
+            case ast.Call(func=ast.Name(id=name), args=arguments) if name in _SYMBOLIC:
+                return _SYMBOLIC[name](*map(self._translate, arguments))
         raise ModelError(
             f"{self.neuron.name} cannot be analysed, because {ast.unparse(node)} is random. "
             "Write noise with xi, which the analysis sets to zero."

@@ -10,8 +10,8 @@ import sympy
 from brian2 import Hz, second, volt
 from brian2.units.fundamentalunits import DIMENSIONLESS
 
+from evolbrian.codegen.symbols import NUMERIC, Piece
 from evolbrian.errors import ModelError, SettingError, unknown_name
-from evolbrian.flow.functions import NUMERIC, Piece
 from evolbrian.flow.singularities import well_conditioned
 from evolbrian.flow.symbolic import Translator, symbol
 from evolbrian.model import Neuron

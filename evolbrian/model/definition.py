@@ -25,6 +25,7 @@ class Definition:
     method: str | None
     dt: Quantity | None
     max_dt: Quantity | None
+    sample_dt: Quantity | None
     group_method: str | None
     group_dt: Quantity | None
     input: str | None

@@ -46,6 +46,7 @@ class Neuron(Definition):
         method: Brian2's integration method; by default Brian2 chooses.
         dt: The time step to use by default, wherever the model runs.
         max_dt: The longest time step at which the model is valid.
+        sample_dt: With no `dt`, the time between the samples of `simulate`; by default 0.1 ms.
         group_method, group_dt: The same for groups and networks alone, which cannot search for
             a step as `simulate` does.
         input: The variable that synapses add their weights to. By default the first of
@@ -75,6 +76,7 @@ class Neuron(Definition):
         method: str | None = None,
         dt: Any = None,
         max_dt: Any = None,
+        sample_dt: Any = None,
         group_method: str | None = None,
         group_dt: Any = None,
         input: str | None = None,
@@ -92,7 +94,7 @@ class Neuron(Definition):
             raise ModelError("A reset or a refractory period needs a threshold.")
         self.method, self.group_method = _method(method), _method(group_method)
         self.dt, self.group_dt = _step("dt", dt), _step("group_dt", group_dt)
-        self.max_dt = _step("max_dt", max_dt)
+        self.max_dt, self.sample_dt = _step("max_dt", max_dt), _step("sample_dt", sample_dt)
 
         was_reset = {target for target, _ in parse_statements(self.reset or "")}
         given = dict(parameters or {})
@@ -217,7 +219,7 @@ class Neuron(Definition):
         """The arguments that rebuild this model: `Neuron(**neuron.arguments())`."""
         names = ["threshold", "reset", "refractory", "parameters", "initial", "bounds", "method"]
         names += ["dt", "max_dt", "input", "input_scale", "cluster_size", "cluster_means", "name"]
-        names += ["constraints", "written_units", "group_method", "group_dt"]
+        names += ["constraints", "written_units", "sample_dt", "group_method", "group_dt"]
         arguments = {name: copy.copy(getattr(self, name)) for name in names}
         return {"equations": equations_text(self.equations), **arguments}
 

@@ -1,6 +1,8 @@
 """What `simulate` can apply to a neuron. A stimulus is Brian2 code with parameters of its own,
 so that they can be swept like those of the model."""
 
+import copy
+import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -14,15 +16,23 @@ from evolbrian.model.quantities import as_quantity, positive_setting, to_json
 
 MAX_SPIKES_PER_STEP = 700
 
-# These compare steps, because t itself is off by a rounding error.
-_AFTER_START = "timestep(t, dt) >= timestep(start, dt)"
-_BEFORE_STOP = "timestep(t, dt) < timestep(stop, dt)"
+
+def steps_until(time: str) -> str:
+    """Code for a time in steps, which is whole if only a rounding error stands in the way."""
+    return f"floor({time}/dt*1048576 + 0.5)/1048576"
+
+
+def share_between(start: str, stop: str | None) -> str:
+    """Code for the part of this step that lies between two times, so that no charge is lost."""
+    after = "clip(t_in_timesteps + 1 - {}, 0.0, 1.0)".format
+    return f"({after(steps_until(start))} - {after(steps_until(stop)) if stop else 0})"
 
 
 class Stimulus:
     """Adds `value` to the model's parameter `target`, which is `I` by default.
 
-    `code` sets `value` at each step, and `start_code` before the first.
+    `code` sets `value` at each step, and `start_code` before the first. The value is held for the
+    step, so one that jumps within it should be its mean.
     """
 
     #: Parameters not listed here have the unit of the target.
@@ -31,7 +41,8 @@ class Stimulus:
         **dict.fromkeys(["frequency", "rate"], Hz.dim),
         **dict.fromkeys(["phase", "sources"], DIMENSIONLESS),
     }
-    mode: ClassVar[Mode] = "add"
+    mode: Mode = "add"
+    is_instant = False  # it acts once, at the start of its stage
     start_code = ""
 
     def __init__(self, code: str, target: str | None, **parameters: Any) -> None:
@@ -59,10 +70,6 @@ class Stimulus:
         if "tau" in values and np.any(values["tau"] <= 0):
             raise SettingError(f"tau of {type(self).__name__} must be positive.")
 
-    def extremes(self, values: Mapping[str, np.ndarray]) -> tuple[Any, Any]:
-        """The two ends of the range of `value`, at which a time step is tried."""
-        return 0, values.get("amplitude", 0)
-
     def to_json(self) -> dict[str, Any]:
         return {"type": type(self).__name__, "target": self.target, **to_json(self.parameters)}
 
@@ -84,8 +91,7 @@ class Step(Stimulus):
     def __init__(
         self, amplitude: Any, start: Any = 0 * second, stop: Any = None, *, target: str = "I"
     ) -> None:
-        is_on = _AFTER_START if stop is None else f"{_AFTER_START} and {_BEFORE_STOP}"
-        code = f"value = amplitude*int({is_on})"
+        code = f"value = amplitude*{share_between('start', None if stop is None else 'stop')}"
         super().__init__(code, target, amplitude=amplitude, start=start, stop=stop)
 
 
@@ -100,9 +106,6 @@ class Ramp(Stimulus):
 
     def defaults(self, duration: Quantity) -> dict[str, Quantity]:
         return {"stop": duration}
-
-    def extremes(self, values: Mapping[str, np.ndarray]) -> tuple[Any, Any]:
-        return values["first"], values["last"]
 
 
 class Sine(Stimulus):
@@ -121,9 +124,6 @@ class Sine(Stimulus):
         if np.any(values["frequency"] * dt >= 0.5):
             raise SettingError(f"At dt = {dt * second}, frequency must be below {0.5 / dt:g} Hz.")
 
-    def extremes(self, values: Mapping[str, np.ndarray]) -> tuple[Any, Any]:
-        return values["offset"] - values["amplitude"], values["offset"] + values["amplitude"]
-
 
 class Noise(Stimulus):
     """Gaussian noise around `mean`.
@@ -140,9 +140,6 @@ class Noise(Stimulus):
                 "value = mean + (value - mean)*exp(-dt/tau) + sigma*sqrt(-expm1(-2*dt/tau))*randn()"
             )
         super().__init__(code, target, sigma=sigma, mean=mean, tau=tau)
-
-    def extremes(self, values: Mapping[str, np.ndarray]) -> tuple[Any, Any]:
-        return values["mean"] - values["sigma"], values["mean"] + values["sigma"]
 
 
 class Poisson(Stimulus):
@@ -165,8 +162,20 @@ class Poisson(Stimulus):
             )
 
 
+class Setting(Stimulus):
+    """What a stage does to a parameter, or at its start to a state variable."""
+
+    def __init__(self, amplitude: Any, target: str, *, is_state: bool) -> None:
+        code = "value = amplitude - target"
+        if is_state:
+            self.mode, self.is_instant = "pulse", True
+            code = "value = (amplitude - target)*int(t_in_timesteps >= 0 and t_in_timesteps < 1)"
+        super().__init__(code, target, amplitude=amplitude)
+
+
 class Samples(Stimulus):
-    """Given values, each held for `dt` (default: one step). A matrix has one row a repeat."""
+    """Given values, each held for `dt`: by default the stated time step, or else the usual time
+    between the samples of a trace. A matrix has one row a repeat."""
 
     def __init__(self, values: Any, dt: Any = None, *, target: str = "I") -> None:
         super().__init__("value = samples", target)
@@ -174,17 +183,40 @@ class Samples(Stimulus):
         if self.values.ndim not in (1, 2) or not self.values.size:
             raise SettingError("An array stimulus has the shape (samples,) or (repeats, samples).")
         self.dt = None if dt is None else positive_setting("dt", dt, second)
+        self.start = 0.0
 
-    def held_for(self, dt: float) -> "Samples":
-        """The same, with `dt` as the length of a sample unless it has its own."""
-        return Samples(self.values, (self.dt or dt) * second)
+    def spanning(self, start: float, stop: float, usual_dt: float) -> "Samples":
+        """The same for this part of a run, which it must fill."""
+        placed = copy.copy(self)
+        placed.start, placed.dt = start, self.dt or usual_dt
+        given = self.values.shape[-1]
+        # The last step may begin on the last sample.
+        needed = math.floor(max(stop - start - usual_dt, 0) / placed.dt + 1e-6) + 1
+        # Too many samples with no dt of their own suggest that they were meant for a finer one.
+        if given < needed or (self.dt is None and given > needed + 1):
+            raise SettingError(
+                f"The array stimulus has {given} samples, but the run needs {needed} of "
+                f"{placed.dt * second} each. Samples(values, dt=...) sets their length."
+            )
+        return placed
 
-    def indices(self, steps: np.ndarray, dt: float) -> np.ndarray:
-        """The sample that each step reads."""
-        return steps if self.dt is None else (steps * (dt / self.dt) + 1e-6).astype(int)
-
-    def extremes(self, values: Mapping[str, np.ndarray]) -> tuple[Any, Any]:
-        return float(self.values.min()), float(self.values.max())
+    def rows(self, steps: range, dt: float, repeats: np.ndarray) -> np.ndarray:
+        """The mean over each step, with a column for each of the repeats if they differ."""
+        values = np.atleast_2d(np.asarray(self.values))
+        times = np.arange(steps.start, steps.stop + 1) * dt - self.start
+        edges = np.clip(times / (self.dt or dt), 0, values.shape[1])
+        first = np.minimum((edges[:-1] + 1e-6).astype(int), values.shape[1] - 1)
+        last = np.maximum((edges[1:] - 1e-6).astype(int), first)
+        part = values[repeats if self.values.ndim == 2 else [0], first[0] : last[-1] + 1].T
+        rows = part[first - first[0]]
+        if (is_mixed := last > first).any():
+            sums = np.cumsum(part, axis=0)
+            low, high = first[is_mixed], last[is_mixed]
+            before = (edges[:-1][is_mixed] - low - 1)[:, None] * part[low - first[0]]
+            after = (high + 1 - edges[1:][is_mixed])[:, None] * part[high - first[0]]
+            total = sums[high - first[0]] - sums[low - first[0]] - before - after
+            rows[is_mixed] = total / np.diff(edges)[is_mixed, None]
+        return np.asarray(rows)
 
     def to_json(self) -> dict[str, Any]:
         return super().to_json() | {"values": to_json(self.values), "dt": self.dt}

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from brian2 import Hz, NeuronGroup, Quantity
 
+from evolbrian.codegen.step import Frame
 from evolbrian.errors import ModelError, unknown_name
 from evolbrian.model import Neuron
 from evolbrian.model.group import declare_group
@@ -71,6 +72,16 @@ class LayerPlan:
                 unit = unit_name(self.neuron.dimensions(inlet.variable))
                 code[Turn.CLEAR] += f"{inlet.variable} = 0*{unit}\n"
         return dict(code)
+
+    def frame(self) -> Frame:
+        """The same code around a fused step."""
+        code = defaultdict(str, self.code())
+        return Frame(
+            size=int(np.prod(self.shape)),
+            start=code[Turn.CLEAR],  # an inbox may still hold recurrent spikes of the last trial
+            before=code[Turn.BIAS] + code[Turn.DELIVER],
+            after=code[Turn.CLEAR],
+        )
 
     def declare(
         self, trials: int, order: int, *, analog_rows: int | None = None, **options: Any

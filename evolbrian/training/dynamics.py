@@ -10,13 +10,15 @@ import numpy as np
 from brian2 import DEFAULT_CONSTANTS
 from brian2.core.namespace import DEFAULT_UNITS
 
+from evolbrian.codegen.fusion import Block
+from evolbrian.codegen.step import StepCode
 from evolbrian.model import Neuron
 from evolbrian.model.coupling import mean_of_others
 from evolbrian.model.syntax import parse_expression
 from evolbrian.training.interpreter import Interpreter, is_number
 
 _STEEPNESS = 3
-_OUTPUTS = ("_fired", "_count", "_summed")
+_OUTPUTS = ("_fired", "_summed")
 _CONSTANTS = {name: float(unit) for name, unit in DEFAULT_UNITS.items()} | {
     name: float(constant.value) for name, constant in DEFAULT_CONSTANTS.items()
 }
@@ -42,12 +44,11 @@ def _spike_slope(primals: Any, tangents: Any) -> Any:
 class Code:
     """Fused code: temporaries, and the variables that they are stored in at the end."""
 
-    def __init__(self, text: str) -> None:
-        self.lines: dict[str, ast.expr] = {}
-        self.stored: dict[str, ast.expr] = {}
-        for name, _, value in (line.partition(" = ") for line in text.splitlines() if line):
-            table = self.lines if name.startswith("_step_") else self.stored
-            table[name] = ast.parse(value, mode="eval").body
+    def __init__(self, block: Block) -> None:
+        self.lines, self.stored = (
+            {name: ast.parse(code, mode="eval").body for name, code in table.items()}
+            for table in (block.lines, block.stores)
+        )
 
 
 class Dynamics:
@@ -63,12 +64,11 @@ class Dynamics:
     def __init__(
         self,
         neuron: Neuron,
-        start: str,
-        step: str,
+        code: StepCode,
         fixed: Values,
         inlets: Sequence[str] = (),
     ) -> None:
-        self.neuron, self._start, self._step = neuron, Code(start), Code(step)
+        self.neuron, self._start, self._step = neuron, Code(code.start), Code(code.advance)
         self._fixed: Values = _CONSTANTS | fixed
         self._inlets = inlets
         self._variables = [name for name in self._step.stored if name not in _OUTPUTS]

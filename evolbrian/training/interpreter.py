@@ -15,35 +15,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from evolbrian.engine import noise
+from evolbrian.codegen.functions import FUNCTIONS, INLINE
 from evolbrian.errors import ModelError
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     **{ast.Pow: operator.pow, ast.Mod: operator.mod, ast.FloorDiv: operator.floordiv},
     **{ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge},
     **{ast.Eq: operator.eq, ast.NotEq: operator.ne},
-}
-
-
-def _exprel(xp: Any, x: Any) -> Any:
-    is_small = abs(x) < 1e-4
-    safe = xp.where(is_small, 1, x)  # or the unused branch would give the gradient 0/0
-    return xp.where(is_small, 1 + x / 2 + x * x / 6, xp.expm1(safe) / safe)
-
-
-def _exp(xp: Any, x: Any) -> Any:
-    # Kept just below overflow, where the gradient of a sigmoid would be 0 times infinity.
-    return xp.exp(xp.minimum(x, 0.95 * math.log(xp.finfo(xp.result_type(x, 1.0)).max)))
-
-
-_SPECIAL: dict[str, Callable[..., Any]] = {
-    "exp": _exp,
-    "exprel": _exprel,
-    "int": lambda xp, x: xp.trunc(x * 1.0),
-    "timestep": lambda xp, t, dt: xp.floor((t + 1e-3 * dt) / dt),
-    "_select": lambda xp, condition, yes, no: xp.where(condition, yes, no),
-    "_uniform": lambda _, *key: noise.uniform(*key),
-    "_normal": lambda _, *key: noise.normal(*key),
 }
 
 
@@ -87,16 +65,16 @@ class Interpreter:
             ):
                 return _OPERATORS[type(op)](self.evaluate(left), self.evaluate(right))
         assert isinstance(node, ast.Call)
-        name = ast.unparse(node.func).removeprefix("_inline_")
+        name = ast.unparse(node.func).removeprefix(INLINE)
         return self.call(name, *map(self.evaluate, node.args))
 
     def call(self, name: str, *arguments: Any) -> Any:
         xp = jnp if any(isinstance(item, jax.Array) for item in arguments) else np
-        if name not in _SPECIAL and not hasattr(xp, name):
+        traced = FUNCTIONS[name].traced if name in FUNCTIONS else None
+        if traced is None and not hasattr(xp, name):
             raise ModelError(f"Training cannot follow the function {name.rpartition('_')[2]}().")
         with np.errstate(all="ignore"):
-            is_special = name in _SPECIAL
-            result = _SPECIAL[name](xp, *arguments) if is_special else getattr(xp, name)(*arguments)
+            result = traced(xp, *arguments) if traced else getattr(xp, name)(*arguments)
         return result.item() if all(map(is_number, arguments)) else result
 
     def _term(self, node: ast.expr) -> tuple[float, Any]:

@@ -1,6 +1,8 @@
 """A spiking network over a whole trial, as one differentiable JAX function."""
 
+import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -8,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from evolbrian.classification.encoders import EVENTS, SEQUENCE, encoder
-from evolbrian.classification.plan import NetworkPlan, group_name
+from evolbrian.classification.plan import summed_readout
 from evolbrian.classification.protocol import Protocol
-from evolbrian.engine.borrowing import runtime_device
+from evolbrian.codegen.step import Frame, step_of
 from evolbrian.engine.population import model_values
 from evolbrian.errors import ModelError
 from evolbrian.model import Neuron
@@ -38,40 +40,30 @@ class Unrolled:
         source = encoder(protocol.input)
         plans = plan_layers(network, protocol.neurons, analog_input=source is None)
         self.plans, self._is_analog = {plan.name: plan for plan in plans}, source is None
-        groups = len(network.shapes)
-        plan = NetworkPlan(
-            protocol.dt, dtype, batch=1, window=1, encoder=source, inputs=network.size(INPUT),
-            layers=tuple(plans), uneven=(False,) * groups, readout=protocol.readout,
-            record=((),) * groups,
-        )  # fmt: skip
-        with runtime_device(dtype):
-            objects = plan.assemble().network().sorted_objects
-        self._code = {item.name: getattr(item, "abstract_code", "") for item in objects}
-        for item in objects:
-            item._network = "training"  # or Brian2 warns that the object never ran
-        self.dynamics = {
-            item.name: self._dynamics(
-                item.name, item.tiled(1), [*(x.variable for x in item.inlets.values())]
-            )
-            for item in plans
-        }
+        # Random calls are numbered as in `classify`, so that a seed gives both the same noise.
+        self._sites = itertools.count()
+        self.dynamics: dict[str, Dynamics] = {}
         if source is not None:
-            self.dynamics[INPUT] = self._dynamics(INPUT, source, [])
+            self.dynamics[INPUT] = self._dynamics(INPUT, source, Frame(network.size(INPUT)), [])
+        for plan in plans:
+            counters = summed_readout(protocol.readout) if plan is plans[-1] else {}
+            frame = replace(plan.frame(), counters=counters)
+            inlets = [inlet.variable for inlet in plan.inlets.values()]
+            self.dynamics[plan.name] = self._dynamics(plan.name, plan.tiled(1), frame, inlets)
         self.learnables = Learnables(network, protocol.neurons, learn)
 
-    def _dynamics(self, name: str, neuron: Neuron, inlets: list[str]) -> Dynamics:
-        group = group_name(list(self.network.shapes).index(name))
+    def _dynamics(self, name: str, neuron: Neuron, frame: Frame, inlets: list[str]) -> Dynamics:
         fixed: Values = {
             key.partition(".")[2]: values.item() if values.size == 1 else values.astype(self.dtype)
-            for key, values in model_values(neuron, group).items()
+            for key, values in model_values(neuron, "").items()
         }
         fixed |= {
             "_dt": self.protocol.dt,
             "bias_rate": self.protocol.rate,
             "_neuron_idx": np.arange(self.network.size(name), dtype=np.int32),
         }
-        start, step = (self._code[f"{group}_{part}"] for part in ("start", "step"))
-        return Dynamics(neuron, start, step, fixed, inlets)
+        code = step_of(neuron, replace(frame, outputs={"_fired": ("_spiked", bool)}), self._sites)
+        return Dynamics(neuron, code, fixed, inlets)
 
     def __call__(self, tree: Any, x: Any, keys: Any, is_smooth: bool = False) -> Course:
         """`x` is (trials, *input shape), with steps as a second axis for events and sequences.

@@ -58,7 +58,7 @@ def test_reset_values_are_the_fixed_point_of_the_adaptation_map():
     equations = "dv/dt = 1/(9.95*ms) : 1\ndw/dt = -w/(20*ms) : 1"
     neuron = eb.Neuron(equations, "v > 1", "v = 0; w += b", parameters={"b": 0}, method="rk4")
     result = eb.reset_diagram(neuron, "b", [1, 2], "w", duration=600 * ms, backend="numpy")
-    expected = np.array([[1], [2]]) / (1 - np.exp(-0.5)) * np.ones(result.data.value.shape)
+    expected = np.array([[1], [2]]) / (1 - np.exp(-9.95 / 20)) * np.ones(result.data.value.shape)
     assert expected.shape[1] > 25 and result.data.value.values == pytest.approx(expected, 1e-5)
 
 

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import psutil
 import pytest
-from brian2 import Hz, ms
+from brian2 import Hz, ms, second
 from filelock import FileLock
 from support import every_kind_of_layer, run_script, small_task, wait_for
 
@@ -79,13 +79,13 @@ def test_auto_compiles_only_when_it_pays_and_says_so(cache):
     small = count_spikes(backend="auto")
     assert small.attrs["backend"] == "numpy"
     assert "compiling would take longer" in small.attrs["settings"]
-    large = eb.simulate(eb.IF(I=0.25), 400_000 * ms, record=[], spike_times=False)
-    assert (large.attrs["backend"], large.spike_count) == ("cpp", 100_000)
+    large = eb.simulate(eb.IF(I=0.25), 4000 * second, record=[], spike_times=False)
+    assert (large.attrs["backend"], large.spike_count) == ("cpp", 1_000_000)
 
 
 def test_without_a_compiler(cache, monkeypatch, capsys):
     monkeypatch.setenv("CXX", "no-such-compiler")
-    assert eb.simulate(eb.IF(I=0.25), 40_000 * ms, record=[]).spike_count == 10_000
+    assert eb.simulate(eb.IF(I=0.25), 40 * second, record=[], repeats=20).spike_count[0] == 10_000
     assert "Running on NumPy, which is slower" in capsys.readouterr().err
     with pytest.raises(BackendError, match="no-such-compiler, which was not found"):
         count_spikes()
@@ -147,7 +147,7 @@ def test_a_stopped_build_leaves_no_process_and_no_entry(cache, tmp_path, monkeyp
 
 
 def test_a_loop_of_small_calls_moves_to_a_build(cache):
-    backends = [count_spikes(backend="auto").attrs["backend"] for _ in range(12)]
+    backends = [eb.simulate("if", 10 * ms, repeats=20).attrs["backend"] for _ in range(12)]
     assert backends[:3] == ["numpy"] * 3
     assert backends[-3:] == ["cpp"] * 3
 

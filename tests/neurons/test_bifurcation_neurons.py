@@ -43,7 +43,7 @@ def test_strong_input_does_not_split_the_rates_into_two_families():
 def test_the_spike_response_matches_the_differential_equation(gamma):
     drive = np.random.default_rng(1).normal(1.5, 2, 1500)
     neuron = eb.EigenLIF(gamma=gamma, u_reset=-0.3, u=0.2)
-    run = eb.simulate(neuron, 150 * ms, drive, record=["u", "Q"], backend="numpy")
+    run = eb.simulate(neuron, 150 * ms, drive, record=["u", "Q"], dt=0.1 * ms)
     response = eb.spike_response(neuron, run.Q.values, 0.1 * ms)
     assert len(response.spike_times) > 5
     assert np.asarray(response.spike_times) == pytest.approx(run.spike_times.values)

@@ -37,7 +37,9 @@ def test_own_equations_match_a_plain_brian_script(backend):
         ADEX, parameters=ADEX_VALUES | {"I": 0 * nA}, initial=starts, method="rk2", **FIRING
     )
     names = ["v", "w", "gate"]
-    result = eb.simulate(model, 60 * ms, sweep={"I": currents}, record=names, backend=backend)
+    result = eb.simulate(
+        model, 60 * ms, sweep={"I": currents}, record=names, dt=0.1 * ms, backend=backend
+    )
 
     cells = brian2.NeuronGroup(3, ADEX + "I : amp", method="rk2", namespace=ADEX_VALUES, **FIRING)
     cells.I, cells.v, cells.ceiling = currents, -70 * mV, -45 * mV
@@ -104,6 +106,7 @@ def noisy(backend, **options):
         "dx/dt = -x/(5*ms) + sqrt(2/(5*ms))*xi : 1\nu = rand() : 1 (constant over dt)",
         parameters=dict.fromkeys(["white", "slow", "spikes_in", "given"], 0),
         initial={"x": "randn()"},
+        dt=0.1 * ms,
         method="euler",
     )
     stimuli = [
@@ -151,7 +154,10 @@ def test_poisson_spikes_reach_the_synaptic_current():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_elementary_functions_are_accurate(compiled, dtype):
+def test_elementary_functions_are_accurate(compiled, dtype, monkeypatch):
+    monkeypatch.setattr(
+        "evolbrian.simulation.sweep._PRECISION", np.dtype(dtype).type
+    )  # as networks do
     functions = {name: getattr(np, name) for name in ("exp", "expm1", "tanh", "cosh")}
     functions |= {
         "exprel": special.exprel,
@@ -167,7 +173,7 @@ def test_elementary_functions_are_accurate(compiled, dtype):
     model = eb.Neuron("\n".join(lines), parameters={"x": 0})
     names = [f"of_{name}" for name in functions]
     result = eb.simulate(
-        model, 0.1 * ms, sweep={"x": x}, record=names, dtype=dtype, backend=compiled
+        model, 0.1 * ms, sweep={"x": x}, record=names, dt=0.1 * ms, backend=compiled
     )
     for name, function in functions.items():
         np.testing.assert_allclose(
@@ -176,8 +182,10 @@ def test_elementary_functions_are_accurate(compiled, dtype):
 
 
 def test_a_state_that_stops_being_finite_is_an_error(backend):
-    model = eb.Neuron("dv/dt = exp(v)/ms : 1", method="euler")
-    with pytest.raises(SimulationError, match=r"v stopped being finite by t = (25\.6 m|0\.8192 )s"):
+    model = eb.Neuron("dv/dt = exp(v)/ms : 1", method="euler", dt=0.1 * ms)
+    with pytest.raises(
+        SimulationError, match=r"v stopped being finite by t = (25\.6 m|51\.2 m|0\.8192 )s"
+    ):
         eb.simulate(model, 1 * second, record=[], backend=backend)
 
 

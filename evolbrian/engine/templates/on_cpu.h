@@ -45,6 +45,10 @@ inline void set_flags(char* flags, size_t stride, size_t columns, size_t rows, c
     }
 }
 
+inline void pick(float* to, const float* values, size_t width, uint32_t columns, const int32_t* places, size_t count) {
+    for (size_t k = 0; k < count; k++) to[k] = values[places[k] / columns * width + places[k] % columns];
+}
+
 inline size_t find_flags(const char* flags, size_t stride, size_t columns, size_t rows, int32_t* found) {
     static Buffer<char> adjacent;
     copy_rows(adjacent.reserve(rows * columns), columns, flags, stride, columns, rows);

@@ -130,6 +130,19 @@ inline void set_flags(char* flags, size_t stride, size_t columns, size_t rows, c
     raise_flags<<<blocks_for(count), block_threads>>>(flags, stride, columns, (const uint32_t*)copy, count);
 }
 
+__global__ void gather_values(float* picked, const float* values, size_t width, unsigned columns, const uint32_t* places, size_t count) {
+    const size_t k = thread_number();
+    if (k < count) picked[k] = values[places[k] / columns * width + places[k] % columns];
+}
+
+inline void pick(float* to, const float* values, size_t width, uint32_t columns, const int32_t* places, size_t count) {
+    if (!count) return;
+    char* copy = scratch(8 * count);
+    CUDA_SAFE_CALL(cudaMemcpy(copy, places, 4 * count, cudaMemcpyHostToDevice));
+    gather_values<<<blocks_for(count), block_threads>>>((float*)copy + count, values, width, columns, (const uint32_t*)copy, count);
+    CUDA_SAFE_CALL(cudaMemcpy(to, copy + 4 * count, 4 * count, cudaMemcpyDeviceToHost));
+}
+
 __global__ void pack_flags(const char* flags, size_t stride, unsigned columns, size_t size, uint32_t* words) {
     const unsigned k = thread_number();
     const uint32_t word = __ballot_sync(~0u, k < size && flags[k / columns * stride + k % columns]);

@@ -42,8 +42,8 @@ public:
     }
 };
 
-[[noreturn]] void serve(void (*advance)(int64_t, int64_t), const char* listing, std::initializer_list<Array> ports) {
-    enum { SET, RUN, GET, FIND, CHECK, SET_CODED, SET_FLAGS };
+[[noreturn]] void serve(void (*advance)(int64_t, int64_t, double), const char* listing, std::initializer_list<Array> ports) {
+    enum { SET, RUN, GET, FIND, CHECK, SET_CODED, SET_FLAGS, PICK };
     // Private, so that nothing the generated code prints can reach Python as a reply.
     FILE* const replies = fdopen(dup(1), "wb");
     dup2(2, 1);
@@ -55,17 +55,18 @@ public:
     const Array* arrays = ports.begin();
     Buffer<char> request;
     Buffer<int32_t> found;
+    size_t total = 0;  // of what was last found
     Reply reply;
     while (fread(&length, 8, 1, stdin) == 1) {
         if (fread(request.reserve(length), 1, length, stdin) != length) break;
         for (const char *next = request.data, *end = next + length; next < end;) {
-            struct { int64_t operation, array, rows, columns; } command;
+            struct { int64_t operation, array, rows, columns, first, every; double dt; } command;
             memcpy(&command, next, sizeof command);
             next += sizeof command;
             const Array& a = arrays[command.array];
             const size_t rows = command.rows, count = rows * command.columns;
             const size_t row_bytes = command.columns * a.item_bytes, stride = a.width * a.item_bytes;
-            if (command.operation != RUN && (command.columns > a.width || rows * a.width > a.size)) {
+            if (command.operation != RUN && (command.columns > a.width || (command.first + (rows - 1) * command.every + 1) * a.width > a.size)) {
                 fprintf(stderr, "A command reaches past the end of array %d.\n", int(command.array));
                 _exit(1);
             }
@@ -86,16 +87,18 @@ public:
                 break;
             }
             case RUN:
-                advance(command.rows, command.columns);
+                advance(command.rows, command.columns, command.dt);
                 break;
             case GET:
-                copy_rows(reply.add(count, rows * row_bytes), row_bytes, a.data, stride, row_bytes, rows);
+                copy_rows(reply.add(count, rows * row_bytes), row_bytes, a.data + command.first * stride, command.every * stride, row_bytes, rows);
                 break;
-            case FIND: {
-                const size_t total = find_flags(a.data, stride, row_bytes, rows, found.reserve(count));
+            case FIND:
+                total = find_flags(a.data, stride, row_bytes, rows, found.reserve(count));
                 memcpy(reply.add(total, 4 * total), found.data, 4 * total);
                 break;
-            }
+            case PICK:
+                pick((float*)reply.add(total, 4 * total), (const float*)a.data, a.width, command.columns, found.data, total);
+                break;
             case CHECK: {
                 const Array* broken = arrays;
                 while (broken != ports.end() && (!broken->is_finite || broken->is_finite(broken->data, broken->size))) broken++;

@@ -52,6 +52,16 @@ class exprel_log_slope(sympy.Function):
     is_real = True
 
 
+def sign(x: Any) -> Any:
+    return positive(x) - positive(-x)
+
+
+def clip(x: Any, low: Any, high: Any) -> Any:
+    below = 0 if low.has(sympy.oo, -sympy.oo) else positive(low - x)
+    above = 0 if high.has(sympy.oo, -sympy.oo) else positive(x - high)
+    return x * (1 - below - above) + (below and below * low) + (above and above * high)
+
+
 def _exprel(x: Any) -> Any:
     safe = x + 1e-300 * (x == 0)
     return np.expm1(safe) / safe
@@ -71,6 +81,7 @@ def _exprel_log_slope(x: Any) -> Any:
     return np.where(small, series(), direct) if small.any() else direct
 
 
+#: The values of the functions above, for `lambdify`.
 NUMERIC = {
     "positive": lambda x: np.heaviside(x, 0.0),
     "whole_part": np.floor,

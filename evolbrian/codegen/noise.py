@@ -1,7 +1,7 @@
 """Counter-based random numbers: a hash of the trial's key, the neuron, the step and the call site.
 
 A trial's noise therefore does not depend on its batch, its worker or the backend.
-templates/noise.h holds the same hash for C++ and CUDA. Training passes JAX arrays.
+engine/templates/noise.h holds the same hash for C++ and CUDA. Training passes JAX arrays.
 """
 
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-_FEW, _BLOCK_STEPS = 512, 64
+_FEW, _BLOCK_STEPS, _LONE_BLOCK_STEPS = 512, 64, 512
 
 
 def trial_keys(seed: int, *identities: np.ndarray) -> np.ndarray:
@@ -35,17 +35,34 @@ def _in_blocks(draw: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
     """For few neurons, NumPy's time goes to its calls, so many steps are drawn at once."""
 
     @lru_cache(maxsize=16)
-    def block(words: tuple[bytes, ...], number: int, site: int) -> np.ndarray:
+    def block(words: tuple[bytes, ...], number: int, *rest: int) -> np.ndarray:
         steps = np.arange(number * _BLOCK_STEPS, (number + 1) * _BLOCK_STEPS)
-        return draw(*(np.frombuffer(word, np.int32) for word in words), steps, site)
+        return draw(*(np.frombuffer(word, np.int32) for word in words), steps, *rest)
 
     @wraps(draw)
-    def drawn(key_a: Any, key_b: Any, neuron: Any, step: Any, site: int) -> np.ndarray:
-        if type(key_a) is not np.ndarray or key_a.ndim != 1 or neuron.size > _FEW:
-            return draw(key_a, key_b, neuron, step, site)
+    def drawn(key_a: Any, key_b: Any, neuron: Any, step: Any, *rest: int) -> np.ndarray:
+        is_many = type(key_a) is not np.ndarray or key_a.ndim != 1 or neuron.size > _FEW
+        if is_many or np.size(step) > 1:
+            return draw(key_a, key_b, neuron, step, *rest)
         number, row = divmod(int(step), _BLOCK_STEPS)
         words = key_a.tobytes(), key_b.tobytes(), neuron.tobytes()
-        return block(words, number, site)[row].copy()
+        return block(words, number, *rest)[row].copy()
+
+    return drawn
+
+
+def for_one_neuron(draw: Callable[..., np.ndarray]) -> Callable[..., float]:
+    """The same numbers as Python's floats."""
+
+    @lru_cache(maxsize=16)
+    def block(key_a: int, key_b: int, neuron: int, number: int, *rest: Any) -> list[float]:
+        words = np.array([[key_a], [key_b], [neuron]]).astype(np.int32)
+        steps = np.arange(_LONE_BLOCK_STEPS) + int(number) * _LONE_BLOCK_STEPS
+        return list(draw(*words, steps, *rest)[:, 0].tolist())
+
+    def drawn(key_a: int, key_b: int, neuron: int, step: int, *rest: Any) -> float:
+        number, row = divmod(int(step), _LONE_BLOCK_STEPS)
+        return block(key_a, key_b, neuron, number, *rest)[row]
 
     return drawn
 
@@ -68,6 +85,18 @@ def normal(*key: Any) -> np.ndarray:
     bits, xp = _bits(*key), key[0].__array_namespace__()
     radius = xp.sqrt(-2 * xp.log((bits + 0.5) * 2.0**-32))
     return radius * xp.sin(np.pi * ((_mix(bits ^ key[0].view(np.uint32)) + 0.5) * 2.0**-32 - 0.5))
+
+
+@_in_blocks
+def shared_normal(*arguments: Any) -> np.ndarray:
+    """Two steps take the two values of one Box-Muller pair. Their sum over sqrt(2) is the value
+    that the pair has halfway between them, which a coarse step takes."""
+    key_a, key_b, neuron, step, site, is_coarse = arguments
+    step = np.asarray(step)
+    bits = _bits(key_a, key_b, neuron, step if is_coarse else step >> 1, site)
+    eighths = (0 * step if is_coarse else 7 - 6 * (step & 1)).astype(np.uint32)[..., None]
+    turn = (_mix(bits ^ key_a.view(np.uint32)) + (eighths << 29) + 0.5) * 2.0**-32
+    return -np.sqrt(-2 * np.log((bits + 0.5) * 2.0**-32)) * np.cos(2 * np.pi * turn)
 
 
 def poisson(*arguments: Any) -> np.ndarray:
