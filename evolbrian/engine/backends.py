@@ -13,7 +13,7 @@ from evolbrian.engine.compiled_program import CompiledProgram
 from evolbrian.engine.cuda import cuda_toolchain
 from evolbrian.engine.gpu import Gpu, find_gpu
 from evolbrian.engine.numpy_program import NumpyWorker, open_uncompiled
-from evolbrian.engine.program import Plan, Program
+from evolbrian.engine.program import NoProgram, Plan, Program
 from evolbrian.engine.toolchains import cpp_toolchain
 from evolbrian.engine.workers import available_cores
 from evolbrian.errors import BackendError, check_choice
@@ -72,6 +72,8 @@ def choose_backend(
 
 def program_opener(plan: Plan, backend: str, *, in_parallel: bool) -> Callable[[], Program]:
     """Build the plan if need be, and give the function that starts one worker's program."""
+    if plan.is_self_contained:
+        return NoProgram
     if backend == "numpy":
         return partial(NumpyWorker if in_parallel else open_uncompiled, plan)
     return partial(CompiledProgram, ensure_build(plan, _TOOLCHAINS[backend]()))

@@ -69,15 +69,19 @@ class Execution:
         self.backend, self.note = choose_backend(
             self.backend, plan_for, seconds, cost.build_seconds, is_local=is_local
         )
+        start = cost.seconds(self.backend, 0, steps, 1)
+        self.settle(self.backend, (seconds(self.backend) - start) / trials, trials)
+        return plan_for(self.backend)
+
+    def settle(self, backend: str, seconds_per_trial: float, trials: int) -> None:
+        """Take this backend, and as many workers as the trials are worth."""
+        self.backend, self._seconds_per_trial = backend, seconds_per_trial
         if self.note and self.progress:
             _say_once(self.note)
-        estimate = seconds(self.backend)
-        if self.workers is None and is_local:
-            worth_starting = max(1, int(estimate / _START_SECONDS[self.backend]))
+        if self.workers is None and self.executor is None:
+            worth_starting = max(1, int(seconds_per_trial * trials / _START_SECONDS[backend]))
             self.workers = min(available_cores(), worth_starting)
         self.workers = min(self.workers or count_workers(self.executor), trials)
-        self._seconds_per_trial = (estimate - cost.seconds(self.backend, 0, steps, 1)) / trials
-        return plan_for(self.backend)
 
     def run(
         self,

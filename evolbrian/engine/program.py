@@ -6,7 +6,7 @@ seeds, arrives through commands, so that one build serves them all.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from brian2 import BrianObject, Clock, Group, Network, second
@@ -92,6 +92,16 @@ class Program(Protocol):
     def close(self) -> None: ...
 
 
+class NoProgram:
+    """For a job that does its work by itself."""
+
+    def execute(self, commands: Sequence[Command]) -> list[Any]:
+        return []
+
+    def close(self) -> None:
+        pass
+
+
 class Port(NamedTuple):
     variable: ArrayVariable
     width: int  # the length of a row
@@ -120,6 +130,8 @@ class Assembly:
 @dataclass(frozen=True)
 class Plan:
     """`batch` trials side by side; recordings are read out every `window` steps."""
+
+    is_self_contained: ClassVar[bool] = False  # its job needs no program
 
     dt: float
     dtype: type[np.floating]

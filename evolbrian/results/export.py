@@ -61,7 +61,7 @@ class Recorded(Result):
         duration = settings["duration_ms"] / 1e3
         runs = _run_axes(parts[0])
         shape = tuple(parts[0].sizes[axis] for axis in runs)
-        each = sum(len(part) + part.sizes.get("neuron", 1) * ("spikes" in part) for part in parts)
+        each = sum(len(part) + part.sizes.get("neuron", 0) for part in parts)
         if (objects := each * math.prod(shape)) > MAX_NEO_OBJECTS:
             raise SettingError(
                 f"The result makes {objects:,} Neo objects, past the limit of {MAX_NEO_OBJECTS:,}. "
@@ -83,7 +83,8 @@ class Recorded(Result):
 
 
 def _run_axes(part: xr.Dataset) -> list[Any]:
-    inner = ("time", "neuron") if "layer" in part.attrs else ("time", "spike")
+    inner = ["time", "neuron"] if "layer" in part.attrs else ["time", "spike"]
+    inner += ["neuron"] * ("monitor" in part.attrs)
     return [axis for axis in part.dims if axis not in inner]
 
 
@@ -129,6 +130,11 @@ def _trains(run: xr.Dataset, duration: float) -> Iterator["neo.SpikeTrain"]:
     from neo import SpikeTrain
 
     for values in _only(run, "spikes").values():
+        if "monitor" in run.attrs:
+            for neuron, times in enumerate(values.values):
+                labels = {"monitor": run.attrs["monitor"], "neuron": neuron}
+                yield SpikeTrain(times[np.isfinite(times)], duration, "s", **labels)
+            continue
         if values.name == "spike_times":
             yield SpikeTrain(values.values[np.isfinite(values.values)], duration, "s")
             continue
@@ -144,6 +150,7 @@ def _signals(run: xr.Dataset, dt: float) -> Iterator["neo.AnalogSignal"]:
 
     for name, values in _only(run, "traces").items():
         times = np.atleast_1d(values["time"].values)
+        values = values.transpose("time", ..., missing_dims="ignore")
         period = times[1] - times[0] if len(times) > 1 else dt
         if not len(times) or period <= 0 or not np.allclose(np.diff(times), period, atol=0):
             raise SettingError("Neo's signals need evenly spaced times: select them with a slice.")
@@ -153,5 +160,5 @@ def _signals(run: xr.Dataset, dt: float) -> Iterator["neo.AnalogSignal"]:
             t_start=times[0] * s,
             sampling_period=round(period, 12) * s,
             name=name,
-            **({"layer": run.attrs["layer"]} if "layer" in run.attrs else {}),
+            **{key: run.attrs[key] for key in ("layer", "monitor") if key in run.attrs},
         )
