@@ -24,8 +24,8 @@ _EXPORTS = {
     "training.bsnn": ["train_bsnn"],
     "circuits.device": ["set_device"],
     "engine.cuda": ["set_cuda_device"],
+    "simulating": ["simulate"],
     "simulation": [
-        "simulate",
         *("Constant", "Step", "Ramp", "Sine", "Noise", "Poisson", "Samples"),
     ],
     "simulation.grid": ["Points"],

@@ -11,6 +11,7 @@ from evolbrian.storage import PathLike, load_archive
 # By name, so that opening a result loads only the package that it needs.
 KINDS = {
     "simulation": "results.simulation:Simulation",
+    "circuit": "circuits.sweeps.result:CircuitSimulation",
     "classification": "classification.classification:Classification",
     "equilibria": "dynamics.stability:Equilibria",
     "bifurcation diagram": "dynamics.diagram:BifurcationDiagram",

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import brian2
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
@@ -22,9 +23,18 @@ SHORT = {"duration": 40 * ms, **NUMPY}
 CUBIC = "dv/dt = (v - v**3/mV**2)/ms : volt\ndw/dt = (v*nS - w)/(2*ms) : amp"
 FIRING = eb.Neuron("dv/dt = (I + v**2)/ms : 1", "v > 2", "v = 0.5", parameters={"I": 0})
 
+
+def pacemakers():
+    model = "dv/dt = I/dt : 1\nI : 1"
+    cells = brian2.NeuronGroup(2, model, threshold="v > 0.99", reset="v = 0", method="euler")
+    trace = brian2.StateMonitor(cells, "v", [1], name="trace")
+    return brian2.Network(cells, trace, brian2.SpikeMonitor(cells, name="spikes"))
+
+
 MAKERS = {
     "simulation": lambda: eb.simulate("if", 8 * ms, sweep={"I": [0.25, 0.5]}, **NUMPY),
     "silent run": lambda: eb.simulate("if", 8 * ms, repeats=2, seed=2**40, **NUMPY),
+    "circuit": lambda: eb.simulate(pacemakers(), 0.8 * ms, sweep={"I": [0.25, 0.5]}, **NUMPY),
     "equilibria": lambda: eb.equilibria(CUBIC),
     "no equilibria": lambda: eb.equilibria("dkind/dt = (1 + kind**2)/ms : 1"),
     "bifurcation diagram": lambda: eb.continuation(FIRING, "I", -1, 1),

@@ -26,6 +26,13 @@ def test_classification():
     assert result.traces["dense1"].spikes[0, :, 0].values.tolist() == [False, True, False, True]
 
 
+def test_circuit():
+    result = eb.load_result(FORMAT_1 / "circuit.npz")
+    assert result["trace"].v.sel(I=0.25, neuron=1).values.tolist() == [0, 0.25, 0.5, 0.75] * 2
+    assert result["spikes"].spike_count.values.tolist() == [[2, 2], [4, 4]]
+    np.testing.assert_allclose(result["spikes_rate"], [2500, 5000])
+
+
 def test_simulation():
     result = eb.load_result(FORMAT_1 / "simulation.npz")
     assert result.v.sel(I=0.25).values.tolist() == [0, 0.25, 0.5, 0.75]

@@ -4,7 +4,9 @@ Arrays are known by their number in a list that is kept apart. It can hold Brian
 a script, or copies, for a trial on any thread or machine.
 """
 
+import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -133,6 +135,10 @@ class Circuit:
         cells = (cell for operation in self.operations for cell in operation.cells)
         return list(dict.fromkeys(cell for cell in cells if isinstance(cell, kind)))
 
+    @cached_property
+    def recordings(self) -> list[Recording]:
+        return self.parts(Recording)
+
 
 class Arrays:
     """Numbers Brian2's variables, and arrays of our own, in the order of their first use."""
@@ -152,8 +158,8 @@ class Arrays:
         return [item if isinstance(item, np.ndarray) else item.get_value() for item in self.items]
 
 
-def aligned(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
+def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """An empty array that starts a cache line, so that no vector straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     room = np.empty(size + 64, np.uint8)
-    return room[-room.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % 64)

@@ -35,18 +35,37 @@ class Constants:
     owner: str  # the name of the group
     given: dict[str, Any] = field(default_factory=dict)
     derived: dict[str, tuple[str, Any]] = field(default_factory=dict)  # expression and dtype
+    _last: "Evaluated | None" = None
 
     def __contains__(self, name: str) -> bool:
         return name in self.given or name in self.derived
 
-    def evaluated(self, changes: Mapping[tuple[str, str], Any]) -> dict[str, Any]:
-        """A namespace for `evaluate`, with the values that `changes` has by group and name."""
-        given = {name: changes.get((self.owner, name), value) for name, value in self.given.items()}
+    def evaluated(self, changes: Mapping[tuple[str, str], Any]) -> "Evaluated":
+        """With the values that `changes` has by group and name. Most trials repeat the last's."""
+        values = (changes.get((self.owner, name), value) for name, value in self.given.items())
+        given = [np.asarray(value).item() for value in values]
+        if (last := self._last) is None or last.given != given:
+            last = self._last = Evaluated(self, given)
+        return last
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_last": None}
+
+
+class Evaluated(dict[str, Any]):
+    """Gives the value of any expression. `names` is its namespace for `evaluate`."""
+
+    def __init__(self, constants: Constants, given: list[Any]) -> None:
+        self.given = given
         # NumPy's numbers divide by zero as compiled code does.
-        names = _HELPERS | PURE | {name: np.asarray(value)[()] for name, value in given.items()}
-        for name, (expression, dtype) in self.derived.items():
-            names[name] = np.asarray(evaluate(expression, names), dtype)[()]
-        return names
+        numbers = (np.asarray(value)[()] for value in given)
+        self.names = _HELPERS | PURE | dict(zip(constants.given, numbers, strict=True))
+        for name, (expression, dtype) in constants.derived.items():
+            self.names[name] = np.asarray(evaluate(expression, self.names), dtype)[()]
+
+    def __missing__(self, expression: str) -> Any:
+        value = self[expression] = evaluate(expression, self.names)
+        return value
 
 
 def evaluate(expression: str, names: dict[str, Any]) -> Any:

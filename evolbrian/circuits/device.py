@@ -55,7 +55,7 @@ class CircuitDevice(CatchingDevice):
         if isinstance(var, DynamicArrayVariable):
             super().add_array(var)
         else:
-            self.arrays[var] = aligned(var.size, var.dtype)
+            self.arrays[var] = aligned((var.size,), var.dtype)
 
     @check_units(duration=second, report_period=second)
     def network_run(

@@ -120,6 +120,16 @@ def _generator(kernel: Kernel, block: Block) -> str:
     return f"generate({', '.join(arguments)});"
 
 
+def _silencing(kernel: Kernel, block: Block) -> str:
+    spikes, active, hidden = (block.variables[key] for key in ("_spikespace", "active", "hidden"))
+    for variable in spikes, hidden:
+        kernel.touch(variable, writes=True)
+    events, count = kernel.events(spikes), f"*{kernel.pointer(hidden)}"
+    if block.options["action"] == "hide":
+        return f"{count} = hide({events}, {kernel.pointer(active)});"
+    return f"{events}.count() {'+=' if block.options['action'] == 'show' else '-='} {count};"
+
+
 def _columns(
     kernel: Kernel, block: Block, shapes: dict[str, tuple[int, ...]], rows_a_step: int = 1
 ) -> tuple[str, dict[str, str]]:
@@ -186,6 +196,7 @@ _WRITERS: dict[str, Callable[..., str]] = {
     "synapses": _pathway,
     "summed_variable": _summed,
     "spikegenerator": _generator,
+    "silencing": _silencing,
     "spikemonitor": _event_monitor,
     "statemonitor": _state_monitor,
     "ratemonitor": _rate_monitor,

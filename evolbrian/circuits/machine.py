@@ -1,6 +1,7 @@
 """A compiled circuit that is bound to arrays, and so can run."""
 
 import ctypes
+import math
 import struct
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache, partial
@@ -20,7 +21,7 @@ from evolbrian.circuits.circuit import (
     Traces,
     Value,
 )
-from evolbrian.circuits.constants import evaluate
+from evolbrian.circuits.constants import Evaluated
 from evolbrian.circuits.counts import LAWS
 from evolbrian.circuits.library import Library
 from evolbrian.circuits.queues import Queue, address
@@ -53,7 +54,7 @@ class Noise(NamedTuple):
 class _Recorder:
     def __init__(self, recording: Recording) -> None:
         columns = recording.columns
-        row_bytes = sum(item.dtype.itemsize * int(np.prod(item.shape)) for item in columns)
+        row_bytes = sum(item.dtype.itemsize * math.prod(item.shape) for item in columns)
         full = _BUFFER_BYTES // max(row_bytes, 1)
         self.structure = (ctypes.c_int64 * 2)(0, full)
         rows = full + recording.rows_a_step
@@ -68,7 +69,7 @@ class Machine:
         self.loop = _Loop(seconds_between_pauses=0.02, **noise._asdict())
         self._address, self._advance = ctypes.addressof(self.loop), library.functions.advance
         self.queues: dict[str, Queue] = {}
-        self._recorders = {item.monitor: _Recorder(item) for item in circuit.parts(Recording)}
+        self._recorders = {item.monitor: _Recorder(item) for item in circuit.recordings}
         self._clocks = np.zeros((len(circuit.clocks) + 1, 6), np.int64)  # the last is never due
         self._returns: list[Callable[[], None]] = []
         self._operations = np.zeros((len(circuit.operations), 4), np.int64)
@@ -98,12 +99,12 @@ class Machine:
         addresses = [address(array) for array in arrays]
 
         @cache
-        def names(scope: int) -> dict[str, Any]:
+        def values(scope: int) -> Evaluated:
             return self.circuit.constants[scope].evaluated(changes or {})
 
         def number(item: Value | float) -> Any:
             if isinstance(item, Value):
-                return evaluate(item.expression, names(item.constants))
+                return values(item.constants)[item.expression]
             return item
 
         def word(cell: Cell) -> int:
@@ -134,7 +135,9 @@ class Machine:
             row[:5] = addresses[clock.step], addresses[clock.t], times, _bits(clock.dt), last
         variants = {
             None,
-            *enumerate(self._share(item, names(item.constants)) for item in self.circuit.traces),
+            *enumerate(
+                self._share(item, values(item.constants).names) for item in self.circuit.traces
+            ),
         }
         for row, item in zip(self._operations, self.circuit.operations, strict=True):
             is_on = item.variant in variants and item.names[0] not in idle
@@ -185,5 +188,5 @@ def _bits(value: Any) -> int:
 
 
 def _whole(value: Any) -> int:
-    with np.errstate(invalid="ignore"):
-        return int(np.asarray(value).astype(np.int64))
+    """What does not fit becomes the least integer, as in compiled code."""
+    return int(value) if abs(float(value)) < 2**63 else -(2**63)

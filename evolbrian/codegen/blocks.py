@@ -203,6 +203,8 @@ def runs_python(item: BrianObject) -> bool:
 
 
 def block_of(item: BrianObject) -> Block | None:
-    """The object's code, if that is a single caught block. A pathway's push is part of it."""
+    """The object's code, if that is a single block. A pathway's push is part of it."""
+    if isinstance(own := vars(item).get("block"), Block):
+        return own
     codes = [code for code in item.code_objects if code.template_name != PUSH]
     return getattr(codes[0], "block", None) if len(codes) == 1 else None

@@ -19,7 +19,9 @@ run_in_python = Network.run.original_function
 class NetworkRun:
     """One call of `run`. Making it sets the clocks."""
 
-    def __init__(self, network: Network, duration: Quantity, report: Any, period: Quantity) -> None:
+    def __init__(
+        self, network: Network, duration: Quantity, report: Any = None, period: Any = 0
+    ) -> None:
         if duration < 0:
             raise ValueError(
                 f"Function 'run' expected a non-negative duration but got '{duration}'"
@@ -31,10 +33,7 @@ class NetworkRun:
         network._clocks = set(self.clocks)
         for clock in self.clocks:
             clock.set_interval(self.start, self.start + duration)
-
-    @property
-    def last_steps(self) -> list[int]:
-        return [int(clock._i_end) for clock in self.clocks]
+        self.last_steps = [int(clock._i_end) for clock in self.clocks]
 
     @property
     def is_stopped(self) -> bool:
@@ -93,6 +92,27 @@ def _reporter(report: Any) -> Report | None:
             f"'stderr', or a callable function/object, but it is of type {type(report)}"
         )
     return report
+
+
+@contextmanager
+def left_as_it_was(network: Network) -> Iterator[None]:
+    """Undo what happens within to a network's state, to its list of objects and to its switches."""
+    state, objects = network._full_state(), set(network.objects)
+    switches = {item: item.active for item in network.sorted_objects}
+    try:
+        yield
+    finally:
+        network.objects = objects
+        for item, is_active in switches.items():
+            switch(item, is_active)
+        network._stored_state[key := object()] = state
+        Network.restore.original_function(network, key)
+        del network._stored_state[key]
+
+
+def switch(item: Any, is_active: bool) -> None:
+    """Unlike `active`, this leaves the objects that it contains as they are."""
+    item._active = is_active
 
 
 def prepare_queue(pathway: Any) -> None:

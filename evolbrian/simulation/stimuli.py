@@ -3,14 +3,14 @@ so that they can be swept like those of the model."""
 
 import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
 from brian2 import Hz, Quantity, TimedArray, second
 from brian2.units.fundamentalunits import DIMENSIONLESS
 
-from evolbrian.errors import SettingError
+from evolbrian.errors import SettingError, check_integer
 from evolbrian.model.ports import Mode
 from evolbrian.model.quantities import as_quantity, positive_setting, to_json
 
@@ -220,6 +220,17 @@ class Samples(Stimulus):
 
     def to_json(self) -> dict[str, Any]:
         return super().to_json() | {"values": to_json(self.values), "dt": self.dt}
+
+
+def count_repeats(repeats: int | None, stimuli: Iterable[Stimulus]) -> int | None:
+    """An array stimulus that is a matrix has a row for each."""
+    arrays = (item.values for item in stimuli if isinstance(item, Samples))
+    counts = {len(values) for values in arrays if values.ndim == 2}
+    if repeats is not None:
+        counts.add(check_integer("repeats", repeats))
+    if len(counts) > 1:
+        raise SettingError(f"repeats and the rows of the array stimuli differ: {sorted(counts)}.")
+    return counts.pop() if counts else None
 
 
 def check_rate(rate: float, dt: float) -> None:

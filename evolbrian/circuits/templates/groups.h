@@ -71,6 +71,15 @@ template <typename Body> EVOLBRIAN_INLINE void each_event(Events events, int64_t
         if (const int64_t cell = events.cells[k]; cell >= start && cell < stop) body(cell);
 }
 
+// Moves the cells that are not active behind the others and out of the count; gives their number.
+inline int32_t hide(Events events, const uint8_t* is_active) {
+    int32_t kept = 0, count = events.count();
+    for (int32_t k = 0; k < count; k++)
+        if (const int32_t cell = events.cells[k]; is_active[cell])
+            events.cells[k] = events.cells[kept], events.cells[kept++] = cell;
+    return count - (events.count() = kept);
+}
+
 // Sums `term(synapse)` by target. The terms vectorise, which their scattering cannot.
 template <typename T, typename Term>
 EVOLBRIAN_INLINE void sum_by_target(int64_t synapses, const int32_t* targets, T* sums, Term term) {
