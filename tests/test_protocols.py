@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 from brian2 import Hz, mV, pA
 from nbclient import NotebookClient
-from scipy.integrate import solve_ivp
+from scipy.integrate import quad, solve_ivp
 from scipy.optimize import brentq
+from scipy.special import erfcx
 
 PROTOCOLS = Path(__file__).parents[1] / "protocols"
 ETA, GAMMA = 0.01, 0.6
@@ -97,14 +98,14 @@ def test_homeostatic_recovery(ran):
 
 def test_deprivation(ran):
     """The chance to fire is E I, so that E settles at the set point times <I> / <I**2>."""
+    weights = ran.result["w"].values
 
     def settled(chance):
-        weights, cells = ran.synapses.w[:], ran.synapses.j[:]
-        mean = chance * np.bincount(cells, weights)
-        return 0.375 * mean / (mean**2 + chance * (1 - chance) * np.bincount(cells, weights**2))
+        mean = chance * weights.sum(axis=-1)
+        return 0.375 * mean / (mean**2 + chance * (1 - chance) * (weights**2).sum(axis=-1))
 
     for chance, window in {0.1: slice(800, 1500), 0.05: slice(3000, None)}.items():
-        errors = ran.gain.E[:, window].mean(axis=1) / settled(chance) - 1
+        errors = ran.gain.values[..., window].mean(axis=-1) / settled(chance) - 1
         assert abs(errors.mean()) < 0.015
         assert errors.std() < 0.025  # the noise of one cell in under a second
     assert ran.factor == pytest.approx(np.mean(settled(0.05) / settled(0.1)), rel=0.04)
@@ -151,24 +152,57 @@ def test_delayed_xor(ran):
 
 def test_recurrent_network(ran):
     """As in deprivation, a cell's rate is the set point times <I>**2 / <I**2>."""
-    rates, mean, variance = ran.rates(2, 4), ran.cells.I[:].copy(), 0
-    for synapses, first, weight in [(ran.excitation, 0, 0.05), (ran.inhibition, 400, -0.25)]:
-        arrivals = np.bincount(synapses.j[:], rates[first + synapses.i[:]] / 1000, 500)
-        mean, variance = mean + weight * arrivals, variance + weight**2 * arrivals
+    rates = ran.rates(2, 4)
+    arrivals = np.array([40 * rates[:, :4].mean(), 10 * rates[:, 4].mean()]) / 1000
+    weights = np.array([0.05, -0.25])
+    mean, variance = ran.drives + weights @ arrivals, weights**2 @ arrivals
     expected = 1000 * 0.03 / 1.03 * mean**2 / (mean**2 + variance)
-    by_drive = [values.reshape(5, 5, 20).mean(axis=(0, 2)) for values in (rates, expected)]
+    by_drive = [values.reshape(-1, 5, 20).mean(axis=(0, 2)) for values in (rates, expected)]
     np.testing.assert_allclose(*by_drive, rtol=0.025)
     assert rates.std() < ran.rates(0, 0.1).std() / 4
 
 
+@pytest.mark.slow
+def test_balanced_regimes(ran):
+    """Brunel's Eq. 21 for the rate of the asynchronous state; potentials are in mV."""
+
+    def excess(rate, g, sources):
+        mean = 0.02 * 0.2 * (100 * sources + rate * (80 - 20 * g))
+        spread = 0.2 * np.sqrt(0.02 * (100 * sources + rate * (80 + 20 * g**2)))
+        passage, _ = quad(lambda u: erfcx(-u), (10 - mean) / spread, (20 - mean) / spread)
+        return 1 / (0.002 + 0.02 * np.sqrt(np.pi) * passage) - rate
+
+    plain, regulated = ran.result["firing"]
+    for g, sources in (5, 75), (6, 100), (8, 75):
+        expected = brentq(excess, 1, 200, (g, sources))
+        assert plain.sel(g=g, sources=sources) == pytest.approx(expected, rel=0.08)
+    assert plain.max() > 10 * plain.min()
+    np.testing.assert_allclose(regulated, 10, rtol=0.1)
+
+
+def test_lesion(ran):
+    """A cell's rate is its gain times its mean input, which is linear in the others' rates."""
+    set_point, (frozen, regulated) = 0.03 / 1.03, ran.rates.mean("repeat") / 1000
+    before = float(frozen.sel(time=slice(4, 5)).mean())
+    gain = before / (0.3 + (200 * 0.06 - 40 * 0.05) * before)
+    after = gain * 0.3 / (1 - gain * (100 * 0.06 - 40 * 0.05))
+    assert frozen.sel(time=slice(6, None)).mean() == pytest.approx(after, rel=0.05)
+    assert after < 0.7 * before
+    assert [before, regulated[-4:].mean()] == pytest.approx([set_point] * 2, rel=0.1)
+    assert ran.result["spikes"].spike_times[..., :200, :].max() < 5
+
+
 def test_stdp(ran):
     """The sum over all pairs. Within a step, a spike comes before the one that it evokes."""
-    lags = 1e3 * (ran.hidden.t_[ran.hidden.i == ran.busiest] - ran.inputs.t_[:, None])
-    window = np.where(lags > -0.5, 1e-4, -0.5e-4) * np.exp(-abs(lags) / 20)
-    expected = np.bincount(ran.inputs.i, window.sum(axis=1), 784)
-    assert expected.max() > 1e-3
-    np.testing.assert_allclose(ran.change[:, ran.busiest], expected, atol=1e-9)
-    assert np.argmax(ran.outputs.count) == ran.data.y[0]
+    for repeat, change in enumerate(ran.change):
+        busiest = int(ran.result["busiest"][repeat])
+        evoked = ran.result["hidden"].spike_times.values[repeat, busiest]
+        lags = 1e3 * (evoked - ran.result["inputs"].spike_times.values[repeat, ..., None])
+        window = np.where(lags > -0.5, 1e-4, -0.5e-4) * np.exp(-abs(lags) / 20)
+        expected = np.nansum(window, axis=(1, 2))
+        assert expected.max() > 1e-3
+        np.testing.assert_allclose(change, expected, atol=1e-9)
+    assert (ran.result["outputs"].spike_count.argmax("neuron") == ran.data.y[0]).all()
 
 
 @pytest.mark.slow
