@@ -1,0 +1,1 @@
+"""Circuits on the device, beside Brian2's own modes, ANNarchy and NEST."""
