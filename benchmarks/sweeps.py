@@ -65,7 +65,7 @@ def time_evolbrian(model: str, currents: np.ndarray, duration: Any, traced: bool
 
     def call() -> tuple[float, Any]:
         started = time.perf_counter()
-        neuron = eb.Neuron(**MODELS[model])
+        neuron = eb.Neuron(**MODELS[model], dt=0.1 * ms)
         result = eb.simulate(
             neuron, duration, sweep={"I": currents}, record=["v"] * traced, **options
         )

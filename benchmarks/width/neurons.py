@@ -1,4 +1,4 @@
-"""Single neurons and sweeps, at 0.1 ms in float64."""
+"""Single neurons and sweeps in float64: at 0.1 ms, and with no step stated."""
 
 from functools import partial
 from typing import Any
@@ -19,13 +19,20 @@ def _currents(cells: int) -> np.ndarray:
 def simulated(model: str, cells: int, duration: Any = second, record: Any = ()) -> Call:
     sweep = {"I": _currents(cells)}
     return lambda: eb.simulate(
-        eb.Neuron(**MODELS[model]), duration, sweep=sweep, record=record, seed=1
+        eb.Neuron(**MODELS[model], dt=0.1 * ms), duration, sweep=sweep, record=record, seed=1
     ).spike_count.sum()
 
 
-def _plain_network(model: str, cells: int, record: Any = ()) -> tuple[Any, ...]:
+def converged(model: str, cells: int) -> Call:
+    arguments, sweep = MODELS[model] | {"method": None}, {"I": _currents(cells)}
+    return lambda: eb.simulate(
+        eb.Neuron(**arguments), second, sweep=sweep, record=[], seed=1
+    ).spike_count.sum()
+
+
+def _plain_network(model: str, cells: int, record: Any = (), **stepping: Any) -> tuple[Any, ...]:
     """Constants are in the namespace, where Brian2 compiles them in."""
-    arguments = dict(MODELS[model])
+    arguments = MODELS[model] | stepping
     constants, initial = dict(arguments.pop("parameters")), arguments.pop("initial", {})
     del constants["I"]
     equations = arguments.pop("equations") + "\nI : 1 (constant)"
@@ -36,9 +43,11 @@ def _plain_network(model: str, cells: int, record: Any = ()) -> tuple[Any, ...]:
     return brian2.Network(group, spikes, traces), group, spikes, traces
 
 
-def plain(model: str, cells: int, duration: Any = second, record: Any = ()) -> Call:
+def plain(
+    model: str, cells: int, duration: Any = second, record: Any = (), **stepping: Any
+) -> Call:
     def script() -> int:
-        network, _, spikes, traces = _plain_network(model, cells, record)
+        network, _, spikes, traces = _plain_network(model, cells, record, **stepping)
         network.run(duration, namespace={})
         for monitor in (spikes, *traces):
             monitor.get_states(units=False)
@@ -57,7 +66,7 @@ def loop(calls: int) -> Call:
     """As in an optimiser, which needs each result before it makes the next call."""
 
     def script() -> Any:
-        neuron = eb.Neuron(**MODELS["Izhikevich"])
+        neuron = eb.Neuron(**MODELS["Izhikevich"], dt=0.1 * ms)
         results = (
             eb.simulate(neuron.with_parameters(I=current), 500 * ms, record="v")
             for current in _currents(calls)
@@ -95,6 +104,13 @@ def _sweep(model: str, usual: int, record: Any = ()) -> Case:
     return Case("cells", 10, usual, ours, peer)
 
 
+def _converged(model: str, usual: int, method: str, dt: Any) -> Case:
+    """Even at this step, Brian2's rates are further from the exact ones than ours."""
+    return Case(
+        "cells", 10, usual, partial(converged, model), partial(plain, model, method=method, dt=dt)
+    )
+
+
 CASES = {
     "neuron": Case(
         "ms",
@@ -107,5 +123,8 @@ CASES = {
     "sweep": _sweep("Izhikevich", 10_000),
     "traces": _sweep("Izhikevich", 300, ["v"]),
     "noise": _sweep("noisy LIF", 2000),
+    "converged": _converged("Izhikevich", 10_000, "rk2", 0.025 * ms),
+    "converged-HH": _converged("Hodgkin-Huxley", 300, "rk2", 0.025 * ms),
+    "converged-noise": _converged("noisy LIF", 2000, "euler", 0.01 * ms),
     "f-I": Case("cells", 10, 300, rates, partial(plain, "Hodgkin-Huxley")),
 }

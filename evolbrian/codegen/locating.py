@@ -160,10 +160,11 @@ class _Locating(Stepping):
         held = "False" if self._is_chance else old.value(self.condition)
         if not self._is_chance:
             share = _share(_tree(self.condition), old, new)
-        if model.refractory is None:
-            spiked = step.value(f"{spiked} or {held}")  # a jump may cross it and decay at once
-        else:
-            spiked = step.value(f"({spiked} and {free} > 0) or ({held} and {free} >= 1)")
+        # A jump may cross the threshold and decay within the step, so its start counts too.
+        # Compilers turn `and` and `or` into branches, which would keep the loop from vectorising.
+        whole = f"floor({free})" if model.refractory else free
+        spiked = step.value(f"_select({spiked}, {free}, 0.0) + _select({held}, {whole}, 0.0) > 0")
+        if model.refractory is not None:
             share = step.value(f"_select({share} < 1 - {free}, 1 - {free}, {share})")
         when = step.value(f"{began} + {share}*{length}")
         step.assign("_when", step.value(f"({when} - t)/dt"))
@@ -185,10 +186,10 @@ class _Locating(Stepping):
     def _free_share(self, step: FusedCode, length: str) -> str:
         """The part of this step that lies after the refractory period."""
         if self.model.refractory is None:
-            return "1"
+            return "1.0"
         if self.release:
             step.run(f"not_refractory = {self.release}")
-            return step.value("int(not_refractory)")
+            return step.value("_select(not_refractory, 1.0, 0.0)")
         free = step.value(
             f"clip((t + dt - lastspike - ({self.model.refractory}))/{length}, 0.0, 1.0)"
         )

@@ -117,9 +117,6 @@ class Refinement:
 def _pools(statistics: np.ndarray, repeats: int) -> list[np.ndarray]:
     """The groups of cells in which to look for a bias: all together, and each point."""
     cells, *inner = statistics.shape
-    points = statistics.reshape(-1, repeats, *inner)
-    if repeats >= MANY_CELLS or cells < 2 * MANY_CELLS:
-        return [statistics[None], points]
-    # A slow variable of a few runs often differs by chance, so neighbours are judged together.
-    neighbours = statistics[cells % MANY_CELLS :].reshape(-1, MANY_CELLS, *inner)
-    return [statistics[None], points[:, :, :1], neighbours]
+    # Among many points, some always differ by chance in their few runs: neighbours are pooled.
+    size = MANY_CELLS if repeats < MANY_CELLS <= cells // 2 else repeats
+    return [statistics[None], statistics[cells % size :].reshape(-1, size, *inner)]

@@ -9,9 +9,10 @@ import numpy as np
 from brian2 import Quantity, second
 from brian2.utils.stringtools import get_identifiers, word_substitute
 
+from evolbrian.engine.population import model_structure
 from evolbrian.errors import SettingError, unknown_name
 from evolbrian.model import Neuron
-from evolbrian.model.ports import Port, connect, extend
+from evolbrian.model.ports import Connected, Port, connect, extend
 from evolbrian.model.quantities import as_quantity
 from evolbrian.simulation.stages import Stage
 from evolbrian.simulation.stimuli import (
@@ -25,6 +26,8 @@ from evolbrian.simulation.stimuli import (
 from evolbrian.simulation.timing import Timing
 
 _STAGE = ("stage_start", "stage_stop")
+_MOST_KNOWN = 32
+_known_joinings: dict[str, Connected] = {}
 
 
 class Applied(NamedTuple):
@@ -141,11 +144,27 @@ def stimulate(neuron: Neuron, applied: Sequence[Applied], timing: Timing) -> Sti
 
     aliases = {name: full[0] for name, full in short_names.items() if len(full) == 1}
     aliases |= {name: name for name in (*neuron.parameters, *neuron.states)}
-    model = extend(neuron, "", parameters) if parameters else neuron
-    model, jumps, totals = connect(model, ports, latched=True)
+    model, jumps, totals = _joined(neuron, parameters, ports)
     each_step, at_start = "\n".join([*code, jumps]), "\n".join(start_code)
     return Stimulated(
         neuron, model, each_step, at_start, tuple(values), by_prefix, samples, aliases, totals
+    )
+
+
+def _joined(neuron: Neuron, parameters: dict[str, Quantity], ports: list[Port]) -> Connected:
+    """The model with these. Checking it takes longer than a short run, so a loop does that once."""
+    if not ports:
+        return Connected(neuron, "", {})
+    units = {name: value.dim for name, value in parameters.items()}
+    key = repr((neuron.arguments() | model_structure(neuron), units, ports))
+    if (joined := _known_joinings.get(key)) is None:
+        if len(_known_joinings) >= _MOST_KNOWN:
+            _known_joinings.clear()
+        joined = _known_joinings[key] = connect(extend(neuron, "", parameters), ports, latched=True)
+    starts = {name: value for name, value in neuron.initial.items() if not isinstance(value, str)}
+    values = {name: starts[name] for name in starts.keys() & joined.neuron.states}
+    return joined._replace(
+        neuron=joined.neuron.with_parameters(**neuron.parameters | values | parameters)
     )
 
 

@@ -36,8 +36,8 @@ template <typename... Key> EVOLBRIAN_INLINE double normal(uint32_t key_a, Key...
 }
 
 EVOLBRIAN_INLINE double shared_normal(uint32_t key_a, uint32_t key_b, uint32_t neuron, uint32_t step, uint32_t site, int is_coarse) {
-    const uint32_t word = bits(key_a, key_b, neuron, is_coarse ? step : step >> 1, site);
-    const uint32_t eighths = is_coarse ? 0 : 7 - 6 * (step & 1);
+    const uint32_t word = bits(key_a, key_b, neuron, step >> (1 - is_coarse), site);
+    const uint32_t eighths = (1 - is_coarse) * (7 - 6 * (step & 1));
     const double angle = M_PI_2 * (1 - fabs(4 * fraction(mix(word ^ key_a) + (eighths << 29)) - 2));
     return sqrt(-2 * evolbrian::log(fraction(word))) * angle * sine_series<1>(angle * angle);
 }
