@@ -38,6 +38,10 @@ _EXPORTS = {
     "dynamics.plane": ["phase_plane"],
     "dynamics.over_time": ["eigenvalues_over_time"],
     "dynamics.one_parameter": ["continuation"],
+    "dynamics.cycles.attractor": ["limit_cycle"],
+    "dynamics.cycles.phase": ["phase_response"],
+    "dynamics.cycles.interaction": ["interaction"],
+    "dynamics.fast_slow": ["fast_slow"],
     "dynamics.two_parameters": ["bifurcation_curves"],
     "dynamics.spiking": [
         *("fi_curve", "envelope", "interval_diagram"),

@@ -8,11 +8,13 @@ import matplotlib.pyplot as plt
 import nbformat
 import numpy as np
 import pytest
-from brian2 import Hz, mV, pA
+from brian2 import Hz, cm, ms, mV, pA, uA
 from nbclient import NotebookClient
 from scipy.integrate import quad, solve_ivp
 from scipy.optimize import brentq
 from scipy.special import erfcx
+
+import evolbrian as eb
 
 PROTOCOLS = Path(__file__).parents[1] / "protocols"
 ETA, GAMMA = 0.01, 0.6
@@ -250,3 +252,30 @@ assert all(abs(item.accuracy - item.ann_accuracy) < 3 for item in results.values
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert sum("image/png" in output.get("data", {}) for output in outputs) == 3
+
+
+def test_exact_rates(ran):
+    leaky, axon, _ = ran.diagrams.values()
+    (cycle,) = leaky.cycles_at(0.1)
+    assert cycle.rate / Hz == pytest.approx(1e3 / (2 + 20 * np.log(2)))
+    assert axon.bistable[0].low / (uA / cm**2) == pytest.approx(6.264221274)  # AUTO-07p
+
+
+def test_phase_locking(ran):
+    assert ran.cycle.period / ms == pytest.approx(14.6383, abs=1e-4)
+    # A steady current is many small kicks, so the mean response is the slope of the f-I curve.
+    below, above = (
+        eb.limit_cycle("hodgkin-huxley", parameters={"I": I * uA / cm**2}) for I in (9.99, 10.01)
+    )
+    mean = np.trapezoid(ran.response.advance["v"] / (ms / mV), ran.response.phase)
+    assert mean == pytest.approx(np.log(below.period / above.period) / 0.02, rel=1e-3)
+    assert [state.lag for state in ran.pair.locked if state.stable] == [0, 0.5]
+
+
+def test_bursting(ran):
+    for burst in ran.bursts.values():
+        (regime,) = burst.diagram.bistable
+        slow = burst.states[burst.diagram.parameter.name]
+        width = regime.high - regime.low
+        assert regime.low - width < slow.min() < regime.low
+        assert regime.high < slow.max() < regime.high + width

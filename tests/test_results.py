@@ -43,6 +43,9 @@ MAKERS = {
         "dtype/dt = (p + a*type - type**3)/ms : 1", {"p": (-1, 1), "a": (-1, 1)}
     ),
     "cycle": lambda: eb.continuation("izhikevich", "I", 5, 6).cycles_at(5.5)[0],
+    "phase response": lambda: eb.phase_response(FIRING.with_parameters(I=1)),
+    "interaction": lambda: eb.interaction(FIRING.with_parameters(I=1), on_pre="v += 0.01"),
+    "fast-slow": lambda: eb.fast_slow("fitzhugh-nagumo", "w", parameters={"I": 0.5}),
     "phase plane": lambda: eb.phase_plane(CUBIC, resolution=12),
     "phase line": lambda: eb.phase_plane("dv/dt = -v/ms : volt", resolution=5),
     "eigenvalue traces": lambda: eb.eigenvalues_over_time(

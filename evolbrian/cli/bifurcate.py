@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 )  # fmt: skip
 @click.option(
     "--second", nargs=3, metavar="NAME LOW HIGH",
-    help="Also follow the folds and Hopf points in this parameter, and draw that instead.",
+    help="Also follow the bifurcations in this parameter, and draw that instead.",
 )  # fmt: skip
 @click.option("--cycles/--no-cycles", default=True, help="Whether to follow the periodic orbits.")
 @click.option("--effort", default=1.0, help="A factor on the work that the cycles may take.")
@@ -74,7 +74,7 @@ def bifurcate(
         if second[0] == parameter:
             raise SettingError(f"--second must name another parameter than {parameter}.")
         box = {parameter: ends, second[0]: [value_of(neuron, second[0], end) for end in second[1:]]}
-        curves = bifurcation_curves(neuron, box, **options)
+        curves = bifurcation_curves(neuron, box, **options, cycles=cycles)
         curves = replace(curves, parameters=[given_axis(neuron, name) for name in box])
     if out is not None:
         _draw(diagram, curves, variable, out)

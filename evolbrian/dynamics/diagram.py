@@ -177,10 +177,7 @@ class BifurcationDiagram(Result):
             from evolbrian.dynamics.cycles.atlas import Atlas
 
             atlas = Atlas.from_part(parts[1])
-        resting, variables = (
-            {axis.name: axis for axis in map(Axis.of, Table(dim, "", []).stored(data, "{}"))}
-            for dim in ("equilibrium", "cycle")
-        )
+        resting, variables = Table.axes(data, "equilibrium"), Table.axes(data, "cycle")
         parameter = Axis.of(data["value"])
         types = (Branch, BifurcationPoint, CycleFamily, CyclePoint)
         records: list[Any] = [

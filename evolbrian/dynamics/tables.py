@@ -28,6 +28,7 @@ class Table(NamedTuple):
     prefix: str
     columns: Sequence[Column]
     counter: str | None = None
+    is_whole: bool = False  # one curve fills it
 
     def variables(self, records: Sequence[Any]) -> Iterator[tuple[str, tuple[Any, ...]]]:
         sizes = [self._rows(record) for record in records]
@@ -59,28 +60,35 @@ class Table(NamedTuple):
                 )
 
     def _rows(self, record: Any) -> int:
-        if not self.counter:
+        if not self.counter and not self.is_whole:
             return 1
         first = getattr(record, self.columns[0].field)
         return len(next(iter(first.values())) if isinstance(first, Mapping) else first)
 
     def records(self, data: "xr.Dataset") -> Iterator[dict[str, Any]]:
         """The fields of each record."""
-        places: Any = range(data.sizes[self.dim])
+        places: Any = [slice(None)] if self.is_whole else range(data.sizes[self.dim])
         if self.counter:
             numbers = data[self.prefix + self.counter].values
             places = [numbers == number for number in np.unique(numbers)]
-        stored = [(column, self.stored(data, column.name)) for column in self.columns]
+        stored = [(column, _stored(data, self.dim, column.name)) for column in self.columns]
         for place in places:
             yield {column.field: _field(column, items, place) for column, items in stored}
 
-    def stored(self, data: "xr.Dataset", column: str) -> "list[xr.DataArray]":
-        return [v for v in data.values() if self.dim in v.dims and v.attrs.get("column") == column]
+    @staticmethod
+    def axes(data: "xr.Dataset", dim: str, column: str = "{}") -> dict[str, Axis]:
+        """Those of the variables that a column holds by name."""
+        return {axis.name: axis for axis in map(Axis.of, _stored(data, dim, column))}
 
     def flat(self, data: "xr.Dataset") -> "xr.Dataset":
         """Its variables that have one value a row, without their prefix."""
         own = data[[name for name, item in data.items() if item.dims == (self.dim,)]]
         return own.rename({name: str(name).removeprefix(self.prefix) for name in own})
+
+
+def _stored(data: "xr.Dataset", dim: str, column: str) -> "list[xr.DataArray]":
+    items = (data[name] for name in data.variables)
+    return [item for item in items if dim in item.dims and item.attrs.get("column") == column]
 
 
 def _field(column: Column, items: "list[xr.DataArray]", place: Any) -> Any:
@@ -92,7 +100,9 @@ def _field(column: Column, items: "list[xr.DataArray]", place: Any) -> Any:
     value = items[0].values[place]
     value = value[0] if column.is_constant else value
     if isinstance(column.kind, Axis):
-        return None if not np.ndim(value) and np.isnan(value) else column.kind.quantity(1) * value
+        return (
+            None if np.isnan(value).all() and not column.inner else column.kind.quantity(1) * value
+        )
     return value if np.ndim(value) else None if value == "" else value.item()
 
 

@@ -135,7 +135,7 @@ class Tracer:
 
     @np.errstate(all="ignore")
     def _follow(self, start: Node) -> tuple[list[Node], str | None]:
-        nodes, step, trend = [start], EVENT_STEP, None
+        nodes, step, trend, growth = [start], EVENT_STEP, None, 2.0
         while len(nodes) < MAX_NODES:
             self.give_way()
             last = nodes[-1]
@@ -149,7 +149,7 @@ class Tracer:
             )
             node = self.correct(last.y + step * last.tangent, normal)
             if node is None or not self._is_acceptable(last, node, step, trend):
-                step /= 2
+                step, growth = step / 2, 1.1
                 if step >= MIN_STEP:
                     continue
                 if room < EVENT_STEP:
@@ -167,7 +167,8 @@ class Tracer:
             if reason := self.reason_to_stop(last, node):
                 return nodes, reason
             trend = (node.tests - last.tests) / step
-            step = min(1.6 * step, MAX_STEP)
+            step = min(growth * step, MAX_STEP, max(0.9 * _to_zero(node.tests, trend), EVENT_STEP))
+            growth = min(1.4 * growth, 4)
         return nodes, STALLED
 
     def _room(self, node: Node) -> tuple[float, int]:
@@ -247,3 +248,8 @@ class Tracer:
             a, b = (node, b) if (test(node) > 0) == (before > 0) else (a, node)
             best = node
         return best
+
+
+def _to_zero(tests: np.ndarray, trend: np.ndarray) -> float:
+    """How far it is to the next event, if the tests keep their trend."""
+    return float((-tests / trend)[tests * trend < 0].min(initial=np.inf))

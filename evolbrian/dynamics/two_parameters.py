@@ -1,9 +1,9 @@
-"""`bifurcation_curves`: folds and Hopf points in the plane of two parameters."""
+"""`bifurcation_curves`: the bifurcations of a model in the plane of two parameters."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from itertools import permutations
+from itertools import permutations, product
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -16,19 +16,24 @@ from evolbrian.dynamics.search import Search
 from evolbrian.dynamics.tables import Column, Table, merged
 from evolbrian.dynamics.tracing import STALLED, Curve
 from evolbrian.dynamics.units import Span, named_state, si_spans, state_axes
-from evolbrian.errors import SettingError
+from evolbrian.errors import ModelError, SettingError
 from evolbrian.flow.system import System
 from evolbrian.forms import Model, Values, as_neuron
 from evolbrian.results import style
-from evolbrian.results.axes import Axis, axis_of
+from evolbrian.results.axes import TIME, Axis, axis_of
 from evolbrian.results.result import Result, dataset
 
 if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.axes import Axes
 
+    from evolbrian.dynamics.cycles.loci import CycleCurve
+
 # Curves are picked up where they cross these lines of the rectangle, in either direction.
 _CUTS = (0.002, 0.2718, 0.5142, 0.7389, 0.998)
+_BORN = {"generalised hopf": "fold of cycles", "bogdanov-takens": "homoclinic"}
+
+type Line = tuple[str, str, float]  # the parameter along it, the other, and its place from 0 to 1
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,8 @@ class Locus:
 
     type: str
     values: dict[str, Quantity]
-    state: dict[str, Quantity]
+    state: dict[str, Quantity]  # for cycles, one point of the orbit
+    period: Quantity | None = None  # of cycles
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,7 +54,7 @@ class BifurcationCurves(Result):
     parameters: list[Axis]
     spans: list[Span]
     variables: dict[str, Axis]
-    curves: list[Locus]  # "fold" or "hopf"
+    curves: list[Locus]  # "fold", "hopf", or a type of `CyclePoint`
     points: list[Locus]  # "cusp", "bogdanov-takens" or "generalised hopf"
     notes: list[str]
     converged: bool
@@ -56,6 +62,8 @@ class BifurcationCurves(Result):
     def __repr__(self) -> str:
         kinds = [curve.type for curve in self.curves]
         lines = [f"{self.name}: {kinds.count('fold')} fold and {kinds.count('hopf')} Hopf curve(s)"]
+        for kind in dict.fromkeys(curve.type for curve in self.curves if curve.period is not None):
+            lines.append(f"  {kinds.count(kind)} curve(s) of the type {kind}")
         for point in self.points:
             place = (f"{a.name} = {a.text(point.values[a.name])}" for a in self.parameters)
             lines.append(f"  {style.spelled(point.type)} at {', '.join(place)}")
@@ -71,11 +79,8 @@ class BifurcationCurves(Result):
     @classmethod
     def from_parts(cls, parts: "list[xr.Dataset]") -> Self:
         (data,) = parts
-        parameters, states = (
-            [Axis.of(item) for item in Table("place", "", []).stored(data, column)]
-            for column in ("{0}", "{}")
-        )
-        variables = {axis.name: axis for axis in states}
+        parameters = list(Table.axes(data, "place", "{0}").values())
+        variables = Table.axes(data, "place")
         curves, points = (
             [Locus(**fields) for fields in table.records(data)]
             for table in _tables(parameters, variables).values()
@@ -112,6 +117,7 @@ def _tables(parameters: list[Axis], variables: dict[str, Axis]) -> dict[str, Tab
     place = [
         Column("values", "{0}", {a.name: a for a in parameters}),
         Column("state", "{}", variables),
+        Column("period", "period", TIME._replace(name="period")),
     ]
     return {
         "curves": Table(
@@ -129,8 +135,9 @@ def bifurcation_curves(
     ranges: Values | None = None,
     frozen: Iterable[str] = (),
     time: Any = None,
+    cycles: bool = True,
 ) -> BifurcationCurves:
-    """Follow the fold and Hopf curves in a rectangle such as `{"I": (0, 2), "b": (0.1, 3)}`.
+    """Follow the curves of bifurcations in a rectangle such as `{"I": (0, 2), "b": (0.1, 3)}`.
 
     The other arguments are those of `continuation`.
     """
@@ -141,10 +148,12 @@ def bifurcation_curves(
     }
     neuron = as_neuron(model, parameters, some_values)
     box, spans = si_spans(neuron, varied), si_spans(neuron, ranges)
-    system = system_varying(neuron, list(box), frozen, time, False)
+    system = system_varying(neuron, list(box), frozen, time, cycles)
     axes = [axis_of(neuron, name, span) for name, span in box.items()]
     seeds: dict[str, list[np.ndarray]] = {"fold": [], "hopf": []}
-    cuts = list(_cuts(system, box, spans))
+    lines = [(along, held, place) for along, held in permutations(box) for place in _CUTS]
+    traced = {line: _cut(system, box, spans, line) for line in lines}
+    cuts = list(traced.values())
     for cut in cuts:
         for event in cut.events:
             if cut.tracer and event.type in seeds and not event.source:
@@ -177,28 +186,77 @@ def bifurcation_curves(
         problems += early_ends(tracer, found, axes)
 
     variables = state_axes(system, [ys for _, ys in curves])
+    turning: list[CycleCurve] = []
+    if cycles:
+        try:
+            turning = _cycle_curves(system, box, spans, traced, points)
+        except ModelError as error:
+            problems.append((f"No cycles were looked for. {error}", False))
+    for kind, _, failures in turning:
+        for values in failures:
+            place = ", ".join(
+                f"{a.name} = {a.text(x, 5)}" for a, x in zip(axes, values, strict=True)
+            )
+            problems.append(
+                (f"A curve of the type {kind} could not be followed past {place}.", False)
+            )
 
-    def locus(kind: str, y: np.ndarray) -> Locus:
+    def locus(kind: str, y: np.ndarray, period: Any = None) -> Locus:
         values = named_state({axis.name: axis for axis in axes}, y[..., -2:])
-        return Locus(kind, values, named_state(variables, y))
+        return Locus(kind, values, named_state(variables, y), period)
 
     return BifurcationCurves(
         neuron.name,
         axes,
         list(box.values()),
         variables,
-        [locus(*curve) for curve in curves],
+        [locus(*curve) for curve in curves]
+        + [
+            locus(kind, ys[:, 1:], TIME.quantity(ys[:, 0]))
+            for kind, ys, _ in turning
+            if len(ys) > 1
+        ],
         [locus(*point) for point in points],
         list(dict.fromkeys([*system.notes, *(text for text, _ in problems)])),
         not any(failed for _, failed in problems),
     )
 
 
-def _cuts(system: System, box: Mapping[str, Span], spans: Mapping[str, Span]) -> Iterator[Traced]:
-    """One-parameter diagrams along lines through the rectangle."""
-    for along, held in permutations(box):
-        low, high = box[held]
-        for place in _CUTS:
-            yield trace_branches(
-                system, along, box[along], spans, {held: low + place * (high - low)}
-            )
+def _held(box: Mapping[str, Span], line: Line) -> dict[str, float]:
+    _, name, place = line
+    return {name: box[name][0] + place * (box[name][1] - box[name][0])}
+
+
+def _cut(system: System, box: Mapping[str, Span], spans: Mapping[str, Span], line: Line) -> Traced:
+    """The one-parameter diagram along a line through the rectangle."""
+    return trace_branches(system, line[0], box[line[0]], spans, _held(box, line))
+
+
+def _cycle_curves(
+    system: System,
+    box: Mapping[str, Span],
+    spans: Mapping[str, Span],
+    cuts: Mapping[Line, Traced],
+    points: list[tuple[str, np.ndarray]],
+) -> "list[CycleCurve]":
+    from evolbrian.dynamics.cycles.loci import CurveSearch  # SciPy's solvers take long to load
+
+    search = CurveSearch(system, box, spans)
+    for line, traced in cuts.items():
+        if line[2] in _CUTS[::2]:
+            search.cut(line[0], _held(box, line), traced)
+    # A curve that is born at a special point may be too short to meet any of those lines.
+    low, high = np.array(list(box.values())).T
+    for kind, y in points:
+        for (axis, (held, along)), offset in product(enumerate(permutations(box)), (-0.03, 0.03)):
+            born = [
+                c.rows[:, -2:] for c in search.curves if c.type == _BORN.get(kind) and len(c.rows)
+            ]
+            if kind not in _BORN or any(
+                (np.abs(rows - y[-2:]) / (high - low)).max(axis=1).min() < 0.03 for rows in born
+            ):
+                break
+            line = (along, held, (y[axis - 2] - low[axis]) / (high - low)[axis] + offset)
+            if 0 < line[2] < 1:
+                search.cut(along, _held(box, line), _cut(system, box, spans, line))
+    return search.curves

@@ -119,6 +119,11 @@ class HybridSystem:
         return [n for n in self.system.names if "unless refractory" in equations[n].flags]
 
     @property
+    def is_clamped(self) -> np.ndarray:
+        """Whether each variable stands still in a refractory period."""
+        return np.isin(self.names, self._clamped)
+
+    @property
     def is_refractory_after_spikes(self) -> bool:
         return self._period is not None
 

@@ -14,7 +14,7 @@ from evolbrian.dynamics.cycles.crossings import BRANCHING, DOUBLING, Crossing, g
 from evolbrian.dynamics.cycles.ends import End, Limits
 from evolbrian.dynamics.cycles.family import MAX_MULTIPLIER, Family, Follower, start_along
 from evolbrian.dynamics.cycles.orbit import Mesh, Orbit
-from evolbrian.dynamics.cycles.settling import Run
+from evolbrian.dynamics.cycles.settling import Run, starts
 from evolbrian.dynamics.cycles.stretch import Node, Stretch, unit
 from evolbrian.dynamics.units import Span
 from evolbrian.flow.hybrid import HybridSystem, Leg
@@ -169,7 +169,8 @@ class FamilySearch:
         self._budget += self.effort * _REWARD * gained / self.problem.widths[0]
         start, stop = (self._joined(family, end) for end in family.ends)
         family.ends = start, stop
-        for crossing in family.crossings:
+        is_whole = all(end.type != ends.TOO_LONG for end in family.ends)
+        for crossing in family.crossings if is_whole else []:
             # Beside a huge multiplier, the new orbits would be too unstable to be followed.
             is_mild = np.abs(crossing.node.multipliers).max() ** 2 < MAX_MULTIPLIER / 1e4
             if is_mild and (
@@ -274,15 +275,12 @@ class FamilySearch:
     def _try(self, guess: Orbit, must_be_stable: bool = True) -> bool:
         """Whether a guess leads to an orbit, whose family is followed if it is new."""
         problem = self.problem
-        solution = problem.polished(problem.remeshed([guess], np.ones(guess.mesh.size))[0])
+        solution = problem.polished(guess)
         if solution is None or not np.isfinite(solution.multipliers).all():
             return False
-        orbit = solution.orbit
-        mismatch, least = orbit.mismatch_of_halves(), 1e-4 * problem.amplitude(orbit)
-        if mismatch is not None and np.abs(mismatch / problem.scales(orbit)).max() < least:
-            return self._try(orbit.halved(), must_be_stable)
+        solution = problem.shortest(solution)
         node = Node.of(solution)
-        if (must_be_stable and not node.is_stable) or self.limits.clearance(orbit)[0] <= 0:
+        if (must_be_stable and not node.is_stable) or self.limits.clearance(node.orbit)[0] <= 0:
             return False
         if not self._is_known(node):
             self._spread(solution)
@@ -314,6 +312,8 @@ class FamilySearch:
     def _simulate(self, value: float) -> None:
         floors, attractors = self.problem.floors, self._attractors(value)
 
+        resting = [state for state, _ in self._equilibria(value)]
+
         def is_known(states: np.ndarray) -> bool:
             for points in attractors:
                 scales = np.ptp(points, axis=0) + (0.1 if len(points) > 1 else 3) * floors
@@ -322,7 +322,7 @@ class FamilySearch:
                     return True
             return False
 
-        for state in self._starts(value, bool(attractors)):
+        for state in starts(self.problem, np.array([value]), resting, not attractors):
             run, steps = (
                 Run(self.problem, np.array([value]), state),
                 _BRIEF if attractors else _PATIENT,
@@ -342,27 +342,6 @@ class FamilySearch:
             if not attractors and run.steps > _PATIENT:
                 self._restless += 1
                 return
-
-    def _starts(self, value: float, is_explained: bool) -> Iterator[np.ndarray]:
-        """The model's own start, then states far from rest, such as the one after a spike."""
-        system, changes = self.system, self.problem.changes_at(np.array([value]))
-        states = [state for state, _ in self._equilibria(value)]
-        uneven = np.cos(np.arange(len(system.names)) ** 2)  # identical cells must not start alike
-        kick = 4 * system.sizes * (np.arange(len(uneven)) == np.argmax(system.leads))
-        base = states[0] if states else system.start
-        starts = [system.start + 1e-2 * uneven * self.problem.floors, base + kick]
-        if system.thresholds:
-            starts[1] = system.jump((0,), base, changes)[1:, 0]
-            starts.append(base + kick)
-        if len(system.thresholds) > 1:  # cells that fire together, and in turn
-            starts += [system.start, system.start + 0.3 * uneven * system.sizes]
-        if not is_explained:
-            starts += [state + 0.03 * uneven * self.problem.floors for state in states]
-        for state in starts:
-            if system.thresholds and (excess := system.excess(state, changes)).max() >= 0:
-                state = system.jump((int(excess.argmax()),), state, changes)[1:, 0]
-            if np.isfinite(state).all():
-                yield state
 
     def _pieces(self) -> list[Span]:
         """The ranges between the special points, widest first."""

@@ -162,6 +162,11 @@ class Problem:
         latched = dict(zip(self.system.names[count:], states[count:], strict=True))
         return sides(orbit.finely[..., :count], {**self.changes_at(orbit.values), **latched})
 
+    @staticmethod
+    def suits(mesh: Mesh, parts: np.ndarray) -> bool:
+        """Whether a mesh is nowhere too coarse, and not wasteful."""
+        return bool(parts.max() < 1.3 and parts.sum() + 2 * len(mesh.legs) > 0.7 * mesh.size)
+
     def remeshed(self, orbits: list[Orbit], parts: np.ndarray) -> list[Orbit]:
         """Orbits of one mesh on another, which starts where the phase is best defined."""
         orbit = orbits[0]
@@ -182,6 +187,15 @@ class Problem:
                 break
             (guess,) = self.remeshed([solution.orbit], 1.1 * parts)
         return solution
+
+    def shortest(self, solution: "Solution") -> "Solution":
+        """The same orbit once round, if the solution goes round it twice."""
+        orbit = solution.orbit
+        mismatch, least = orbit.mismatch_of_halves(), 1e-4 * self.amplitude(orbit)
+        if mismatch is None or np.abs(mismatch / self.scales(orbit)).max() > least:
+            return solution
+        half = self.polished(orbit.halved())
+        return self.shortest(half) if half else solution
 
 
 class Linearisation:

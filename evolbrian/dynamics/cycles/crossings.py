@@ -34,7 +34,7 @@ def determinant(multipliers: np.ndarray, critical: float) -> float:
     return float(np.sign(np.sign(offsets).prod().real) * np.exp(size))
 
 
-def _is_complex(multipliers: np.ndarray) -> np.ndarray:
+def is_complex(multipliers: np.ndarray) -> np.ndarray:
     return np.abs(multipliers.imag) > 1e-5 * np.abs(multipliers)
 
 
@@ -53,7 +53,7 @@ class Signs(NamedTuple):
         values = node.multipliers
         determinants = np.arcsinh([determinant(values, critical) for critical in (1, -1)])
         nearest = np.abs(values - [[1], [-1]]).min(axis=1, initial=1) * np.sign(determinants)
-        radii = np.abs(values[_is_complex(values)]) - 1
+        radii = np.abs(values[is_complex(values)]) - 1
         circle = radii[np.argmin(np.abs(radii))].clip(max=1) if len(radii) else np.nan
         distances = np.append(nearest, circle)
         distances = -np.sign(distances) * np.log1p(-np.abs(distances).clip(max=0.99))
@@ -111,7 +111,7 @@ def _crossings(problem: Problem, stretch: Stretch) -> Iterator[Crossing]:
 
         if max(abs(growth(a)), abs(growth(b))) > BLUR:
             part, node = stretch.locate(problem, growth, lambda n: abs(growth(n)) < 1e-8) or (1, b)
-            is_torus = abs(growth(node)) < 1e-4 and _is_complex(node.multipliers)[k]
+            is_torus = abs(growth(node)) < 1e-4 and is_complex(node.multipliers)[k]
             yield Crossing(TORUS if is_torus else UNRESOLVED, node, part)
 
 

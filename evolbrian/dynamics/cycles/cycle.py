@@ -89,19 +89,14 @@ class Cycle(Result):
         course, whole = _tables(self.variables, len(self.multipliers))
         variables = merged([(course, [self]), (whole, [self])])
         variables["spike_times"] = TIME.labelled("spike", self.spike_times)
-        return dataset(variables, attrs={"name": self.name}).drop_vars("lap").squeeze("cycle")
+        return dataset(variables, attrs={"name": self.name}).squeeze("cycle")
 
     @classmethod
     def from_parts(cls, parts: "list[xr.Dataset]") -> Self:
         (data,) = parts
-        axes = [Axis.of(item) for item in data.values() if item.attrs.get("column") == "{}"]
-        variables = {axis.name: axis for axis in axes}
+        variables = Table.axes(data, "time")
         course, whole = _tables(variables, data.sizes["mode"])
-        (along,) = course.records(
-            data.assign(lap=("time", np.zeros(data.sizes["time"])))
-            .reset_index("time")
-            .reset_coords()
-        )
+        (along,) = course.records(data)
         (fixed,) = whole.records(data.drop_dims(["time", "spike"]).expand_dims("cycle"))
         spikes = data.spike_times.values * second
         return cls(data.attrs["name"], variables, **along, **fixed, spike_times=spikes)
@@ -139,7 +134,7 @@ def _tables(variables: dict[str, Axis], modes: int) -> tuple[Table, Table]:
         Column("multipliers", "multipliers", complex, ("mode", modes)),
         Column("stable", "stable", bool),
     ]
-    return Table("time", "", course, "lap"), Table("cycle", "", whole)
+    return Table("time", "", course, is_whole=True), Table("cycle", "", whole)
 
 
 def orbit_axes(system: HybridSystem, orbits: Iterable[Orbit]) -> dict[str, Axis]:

@@ -108,7 +108,7 @@ class Limits:
         node = found[1]
         if barrier := self.clearance(node.orbit)[1]:
             return End.at(BARRIER, node, barrier)
-        is_at_rest = self._distance(node.orbit, self._nearest_rest(node.orbit)[0]) < 1e-7
+        is_at_rest = self.distance(node.orbit, self.nearest_rest(node.orbit)[0]) < 1e-7
         return End(GRAZING, node, node.value, np.inf if is_at_rest else node.period)
 
     def asymptote(self, nodes: list[Node]) -> End | None:
@@ -133,16 +133,16 @@ class Limits:
                 0 < after / (before or 1) < 1
                 and abs(after) < 3e-6 * width
                 and 1.7 < np.log(before / after) / growth[-1] < 2.4
-                and self._distance(last.orbit, fold[:-1]) < 0.02
+                and self.distance(last.orbit, fold[:-1]) < 0.02
             ):
                 return End(SNIC, last, fold[-1], np.inf)
         drift = (moves / growth).max()
         if drift > 500 * _STILL:
             return None
-        state, eigenvalues = self._nearest_rest(last.orbit)
-        distance = self._distance(last.orbit, state)
+        state, eigenvalues = self.nearest_rest(last.orbit)
+        distance = self.distance(last.orbit, state)
         # A canard also passes an equilibrium closely at a standing parameter, but comes no closer.
-        is_closing = distance < min(2e-3, 0.6 * self._distance(nodes[-3].orbit, state))
+        is_closing = distance < min(2e-3, 0.6 * self.distance(nodes[-3].orbit, state))
         if (is_closing and drift < _STILL) or distance < 1e-8:
             is_reached = self.system.thresholds or (eigenvalues.real < 0).any()
             if is_reached and (eigenvalues.real > 1e-3 / last.period).any():
@@ -159,7 +159,7 @@ class Limits:
         lengths = np.add.reduceat(orbit.lengths, mesh.firsts)
         return float(np.log(lengths[~mesh.is_refractory[mesh.firsts]].min()))
 
-    def _distance(self, orbit: Orbit, state: np.ndarray) -> float:
+    def distance(self, orbit: Orbit, state: np.ndarray) -> float:
         count = len(state)
         offsets = orbit.finely[..., :count] - state
         angles = self.system.angles[:count]
@@ -168,7 +168,7 @@ class Limits:
         return float(np.nan_to_num(distances.min(), nan=np.inf))
 
     @np.errstate(all="ignore")
-    def _nearest_rest(self, orbit: Orbit) -> tuple[np.ndarray, np.ndarray]:
+    def nearest_rest(self, orbit: Orbit) -> tuple[np.ndarray, np.ndarray]:
         """The equilibrium beside the slowest point, and its eigenvalues; NaN if there is none."""
         scales, changes = self.problem.scales(orbit), self.problem.changes_at(orbit.values)
         states = orbit.states[~orbit.mesh.is_refractory].reshape(-1, len(scales))

@@ -225,7 +225,7 @@ class Follower:
         problem, here = self.problem, self.here
         parts = problem.parts_needed(solution) if parts is None else parts
         mesh = here.orbit.mesh
-        if parts.max() < 1.3 and parts.sum() + 2 * len(mesh.legs) > 0.7 * mesh.size:
+        if problem.suits(mesh, parts):
             return
         # The neighbour, moved to the new mesh likewise, tells which way is ahead.
         ahead = Orbit(mesh, here.orbit.y + 1e-6 * here.tangent)

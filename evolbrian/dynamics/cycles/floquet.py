@@ -22,15 +22,18 @@ def complements(directions: np.ndarray) -> np.ndarray:
 def product_eigenvalues(blocks: np.ndarray) -> np.ndarray:
     """Those of `blocks[-1] @ ... @ blocks[0]`, by falling modulus.
 
-    The product itself would lose an eigenvalue near 1 beside one of 1e16. Orthogonal sweeps make
-    all blocks triangular instead, until eigenvalues of unlike sizes no longer mix.
+    The product itself would lose an eigenvalue near 1 beside one of 1e16. Where anything grows,
+    orthogonal sweeps make all blocks triangular instead, until unlike sizes no longer mix.
     """
     size = blocks.shape[-1]
     if not np.isfinite(blocks).all():
         return np.full(size, np.nan, complex)
     if size <= 1:
         return _from_logs(np.sign(blocks).prod(axis=0).ravel(), _logs(blocks).sum(axis=0).ravel())
-    basis = np.linalg.svd(_product(blocks)[0]).U  # only a guess, which saves a sweep or two
+    product, log_size, growth = _product(blocks)
+    if growth < _SPREAD:
+        return _sorted(np.linalg.eigvals(product) * np.exp(log_size))
+    basis = np.linalg.svd(product).U  # only a guess, which saves a sweep or two
     triangles, upper = np.empty_like(blocks), np.triu(np.ones((size, size)))
     for _ in range(_SWEEPS):
         start = basis
@@ -40,28 +43,35 @@ def product_eigenvalues(blocks: np.ndarray) -> np.ndarray:
         closure = start.T @ basis
         cuts = [k for k in range(1, size) if np.abs(closure[k:, :k]).max() < _DECOUPLED]
         groups = [slice(*pair) for pair in pairwise([0, *cuts, size])]
-        growth = _logs(np.diagonal(triangles, axis1=1, axis2=2)).sum(axis=0).clip(0).tolist()
-        if all(max(growth[group]) - min(growth[group]) < _SPREAD for group in groups):
+        logs = _logs(np.diagonal(triangles, axis1=1, axis2=2)).sum(axis=0).clip(0).tolist()
+        if all(max(logs[group]) - min(logs[group]) < _SPREAD for group in groups):
             break
     triangles *= upper
     values = []
     for group in groups:
-        product, log_size = _product(triangles[:, group, group])
+        product, log_size, _ = _product(triangles[:, group, group])
         scaled = np.linalg.eigvals(closure[group, group] @ product)
         values.append(_from_logs(np.sign(scaled), _logs(scaled) + log_size))
-    found = np.concatenate(values)
-    return found[np.argsort(-np.abs(found), kind="stable")]
+    return _sorted(np.concatenate(values))
 
 
-def _product(blocks: np.ndarray) -> tuple[np.ndarray, float]:
-    """The product with entries of size 1, and the logarithm of the factor that was taken out."""
-    log_size = 0.0
+def _sorted(values: np.ndarray) -> np.ndarray:
+    return values[np.argsort(-np.abs(values), kind="stable")].astype(complex)
+
+
+def _product(blocks: np.ndarray) -> tuple[np.ndarray, float, float]:
+    """The product with entries of size 1, and the logarithm of the factor that was taken out.
+
+    The third value is about the most e-folds by which a run of blocks magnifies a rounding error.
+    """
+    logs, growth = np.zeros(len(blocks)), 0.0
     while len(blocks) > 1:
         paired = len(blocks) // 2 * 2
         blocks = np.concatenate([blocks[1:paired:2] @ blocks[:paired:2], blocks[paired:]])
-        sizes = np.abs(blocks).max(axis=(1, 2), keepdims=True) + 1e-300
-        blocks, log_size = blocks / sizes, log_size + np.log(sizes).sum()
-    return blocks[0], log_size
+        sizes = np.abs(blocks).max(axis=(1, 2)) + 1e-300
+        logs = np.add.reduceat(logs, np.arange(0, len(logs), 2)) + np.log(sizes)
+        blocks, growth = blocks / sizes[:, None, None], max(growth, 2 * logs.max())
+    return blocks[0], float(logs[0]), growth
 
 
 def _logs(values: np.ndarray) -> np.ndarray:

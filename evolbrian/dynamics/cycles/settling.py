@@ -53,6 +53,14 @@ class Run:
                     yield guess
                     tolerance /= 8
 
+    def course(self) -> tuple[np.ndarray, np.ndarray]:
+        """The times in seconds, and the states."""
+        steps = []
+        for part in self.parts:
+            clocks = self.system.clock(np.array(part.states), self.changes, part.leg.refractory)
+            steps.append(np.append(0, np.diff(part.times) * (clocks[1:, 0] + clocks[:-1, 0]) / 2))
+        return np.cumsum(np.concatenate(steps)), np.concatenate([p.states for p in self.parts])
+
     def _advance(self) -> Iterator[None]:
         """Pauses after each spike, and after so many steps without one."""
         system, state = self.system, self.first
@@ -175,6 +183,28 @@ class Run:
             nodes = edges[:-1, None] + np.outer(lengths[-1], mesh.scheme.nodes)
             states.append(CubicHermiteSpline(times, points, rates)(nodes))
         return Orbit.of(mesh, np.concatenate(states), np.concatenate(lengths), self.values)
+
+
+def starts(
+    problem: Problem, values: np.ndarray, equilibria: list[np.ndarray], is_thorough: bool
+) -> Iterator[np.ndarray]:
+    """The model's own start, then states far from rest, such as the one after a spike."""
+    system, changes = problem.system, problem.changes_at(values)
+    uneven = np.cos(np.arange(len(system.names)) ** 2)  # identical cells must not start alike
+    kick = 4 * system.sizes * (np.arange(len(uneven)) == np.argmax(system.leads))
+    base = equilibria[0] if equilibria else system.start
+    states = [system.start + 1e-2 * uneven * problem.floors, base + kick]
+    if system.thresholds:
+        states.insert(1, system.jump((0,), base, changes)[1:, 0])
+    if len(system.thresholds) > 1:  # cells that fire together, and in turn
+        states += [system.start, system.start + 0.3 * uneven * system.sizes]
+    if is_thorough:
+        states += [state + 0.03 * uneven * problem.floors for state in equilibria]
+    for state in states:
+        if system.thresholds and (excess := system.excess(state, changes)).max() >= 0:
+            state = system.jump((int(excess.argmax()),), state, changes)[1:, 0]
+        if np.isfinite(state).all():
+            yield state
 
 
 def _first_return(marks: np.ndarray, tolerance: float) -> int:
