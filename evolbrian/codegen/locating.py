@@ -80,15 +80,19 @@ class _Locating(Stepping):
         self.pushes: States = {}  # from the lowered threshold to the model's own
 
     def take_input(self, step: FusedCode) -> None:
-        """The step gets the input of its middle; a trace shows that of its start."""
+        """The step gets the input of its middle; a trace shows that of its start, and the state
+        with its lag made up."""
         first, bare, shown = next(self.sites), step.fork(), step.fork()
         self._deliver(shown, itertools.count(first))
-        self.record(step, shown)
         step.assign("t", step.value("t + dt/2"))
         self._deliver(step, itertools.count(first))
         step.assign("t", "t")
         if self.model.reset:
             self._lower_threshold(step, bare)
+            lagging = step.fork({"t": "t - _lag"})
+            slopes = {name: lagging.value(rate) for name, rate in self.rates.items()}
+            shown = shown.fork({name: f"{name} + _lag*{slope}" for name, slope in slopes.items()})
+        self.record(step, shown)
 
     def _deliver(self, code: FusedCode, sites: Iterator[int], draw: Draw | None = None) -> None:
         fresh = draw or _shared_draws(sites)

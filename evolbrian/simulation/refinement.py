@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from evolbrian.engine.job import MAX_STEPS
 from evolbrian.simulation.agreement import (
     MANY_CELLS,
     TOLERANCE,
@@ -13,7 +14,8 @@ from evolbrian.simulation.agreement import (
     statistical_error,
 )
 
-MOST_HALVINGS = 12
+_MOST_HALVINGS = 16
+_HALVINGS_OF_A_LONG_RUN, _LONG_RUN = 12, 2**27  # steps
 _ORDERS = {"rk4": 4, "rk2": 2}  # of the methods; the others are of the first
 _LONGEST_LEAP = 4  # in halvings
 _CHEAP_HALVINGS, _SCOUTS = 5, 8
@@ -21,16 +23,24 @@ _CHEAP_HALVINGS, _SCOUTS = 5, 8
 _PATIENCE, _LONG_PATIENCE = 2, 4
 
 
+def most_halvings(steps: int) -> int:
+    """For a run of so many steps before the first."""
+    affordable = max(_HALVINGS_OF_A_LONG_RUN, (_LONG_RUN // steps).bit_length() - 1)
+    return min(affordable, _MOST_HALVINGS, (MAX_STEPS // steps).bit_length() - 1)
+
+
 class Refinement:
     """Under noise, all neurons share a step and are judged together: to run some again because of
     how their noise came out would bias the rest.
 
     Args:
+        allowed: The numbers of halvings. A round past them means failure.
         repeats: Under noise, the number of consecutive cells that differ only in it; else None.
     """
 
-    def __init__(self, cells: int, halvings: int, method: str, repeats: int | None) -> None:
-        self.halvings = np.full(cells, halvings, np.int8)
+    def __init__(self, cells: int, allowed: range, method: str, repeats: int | None) -> None:
+        self._most = allowed.stop - 1
+        self.halvings = np.full(cells, allowed.start, np.int8)
         self.errors = np.full(cells, np.inf, np.float32)
         #: Whether only the statistics of each neuron have converged.
         self.is_statistical = np.full(cells, repeats is not None)
@@ -38,7 +48,7 @@ class Refinement:
         self._order, self._repeats = _ORDERS.get(method, 1), repeats
         self._stalls, self._stalled_at = np.zeros(cells, np.int8), self.errors.copy()
         self._suspected: dict[int | str, np.ndarray] = {}
-        self._enough = max(halvings, _CHEAP_HALVINGS)  # for some neuron
+        self._enough = max(allowed.start, _CHEAP_HALVINGS)  # for some neuron
 
     def rounds(self) -> Iterator[tuple[int, np.ndarray]]:
         """The halvings and the cells of each run, which `judge` must hear of before the next.
@@ -111,7 +121,7 @@ class Refinement:
         """The halvings at which such errors should be small enough."""
         ratio = np.clip(np.nan_to_num(errors, posinf=0) / TOLERANCE, 1, math.inf)
         leap = np.clip(np.ceil(np.log2(ratio) / self._order), 1, _LONGEST_LEAP // self._order)
-        return np.minimum(halvings + leap, max(MOST_HALVINGS, halvings + 1)).astype(np.int8)
+        return np.minimum(halvings + leap, max(self._most, halvings + 1)).astype(np.int8)
 
 
 def _pools(statistics: np.ndarray, repeats: int) -> list[np.ndarray]:

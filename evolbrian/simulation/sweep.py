@@ -1,6 +1,7 @@
 """Run the cells of a sweep: once at a stated time step, or else until each has converged."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -15,7 +16,7 @@ from evolbrian.codegen.noise import trial_keys
 from evolbrian.codegen.step import SPIKES, Frame
 from evolbrian.engine.execution import Execution
 from evolbrian.engine.gpu import gpu_batch
-from evolbrian.engine.job import MAX_STEPS, Cost, check_result_size
+from evolbrian.engine.job import Cost, check_result_size
 from evolbrian.engine.population import KEYS, model_operations, model_values
 from evolbrian.engine.python_program import MOST_CELLS
 from evolbrian.errors import SettingError, SimulationError
@@ -23,7 +24,7 @@ from evolbrian.flow.symbolic import DEFAULT_DT
 from evolbrian.model import Neuron
 from evolbrian.simulation.agreement import Difference
 from evolbrian.simulation.grid import Grid
-from evolbrian.simulation.refinement import MOST_HALVINGS, Refinement
+from evolbrian.simulation.refinement import Refinement, most_halvings
 from evolbrian.simulation.stimulated import Stimulated
 from evolbrian.simulation.sweep_job import (
     GROUP,
@@ -92,9 +93,10 @@ class SweepRun:
             self._round(0, np.arange(self._grid.size))
             return
         repeats = (self._grid.repeats or 1) if self._is_noisy else None
-        refinement = Refinement(self._grid.size, self._fewest_halvings(), str(self.method), repeats)
+        allowed = self._allowed_halvings()
+        refinement = Refinement(self._grid.size, allowed, str(self.method), repeats)
         for halvings, cells in refinement.rounds():
-            if halvings > MOST_HALVINGS or self._timing.steps << halvings > MAX_STEPS:
+            if halvings not in allowed:
                 raise self._failure(halvings - 1, cells[0], refinement.errors[cells[0]])
             refinement.judge(halvings, cells, self._round(halvings, cells))
         self.accuracy |= {
@@ -141,16 +143,15 @@ class SweepRun:
             holds_draws=not is_stated and "dt" not in names_in_steps(stimulated.bare),
         )
 
-    def _fewest_halvings(self) -> int:
-        """At which the stimuli are resolved."""
-        for halvings in range(MOST_HALVINGS):
-            try:
+    def _allowed_halvings(self) -> range:
+        """From the first at which the stimuli are resolved."""
+        most = most_halvings(self._timing.steps)
+        for halvings in range(most):
+            with suppress(SettingError):
                 self._stimulated.check_values(2 * self._timing.dt / 2**halvings)
-            except SettingError:
-                continue
-            return halvings
-        self._stimulated.check_values(2 * self._timing.dt / 2**MOST_HALVINGS)
-        return MOST_HALVINGS
+                return range(halvings, most + 1)
+        self._stimulated.check_values(2 * self._timing.dt / 2**most)
+        return range(most, most + 1)
 
     def _round(self, halvings: int, cells: np.ndarray) -> Difference:
         timing, recording = self._timing, self._recording

@@ -236,3 +236,15 @@ def test_a_stopped_run_resumes_in_any_round(tmp_path, monkeypatch):
         run(backend="cpp", out=tmp_path / "run.npz")
     xr.testing.assert_equal(run(out=tmp_path / "run.npz"), expected)
     assert halvings[3] == halvings[2] and 0 not in halvings[1:]
+
+
+def test_the_sample_after_a_spike_has_moved_on_from_the_reset():
+    run = eb.simulate(leaky(refractory=None, equation=LEAKY.partition(" (unless")[0]), 30 * ms, 3)
+    since_reset = run.time.values % (-0.01 * np.log1p(-1 / 3))
+    assert run.v.values == approx(-3 * np.expm1(-since_reset / 0.01), abs=5e-4)
+
+
+def test_a_very_stiff_model_converges():
+    model = eb.Neuron("dx/dt = (y - x)/(0.005*us) : 1\ndy/dt = (1 - x)/ms : 1")
+    run = eb.simulate(model, 1 * ms, backend="cpp")
+    assert run.x.values == approx(-np.expm1(-np.arange(10) / 10), abs=1e-4)
