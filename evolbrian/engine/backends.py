@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,7 +13,7 @@ from evolbrian.engine.compiled_program import CompiledProgram
 from evolbrian.engine.cuda import cuda_toolchain
 from evolbrian.engine.gpu import Gpu, find_gpu
 from evolbrian.engine.numpy_program import NumpyWorker, open_uncompiled
-from evolbrian.engine.program import NoProgram, Plan, Program
+from evolbrian.engine.program import Check, NoProgram, Plan, Program
 from evolbrian.engine.toolchains import cpp_toolchain
 from evolbrian.engine.workers import available_cores
 from evolbrian.errors import BackendError, check_choice
@@ -32,8 +32,12 @@ def choose_backend(
     build_seconds: Callable[[str], float],
     *,
     is_local: bool,
+    opener: Callable[..., Callable[[], Program]],
 ) -> tuple[str, str]:
-    """The backend to use, and the reason if `auto` chose NumPy. `seconds` estimates a run."""
+    """The backend to use, and the reason if `auto` chose NumPy or passed over a GPU.
+
+    `seconds` estimates a run, and `opener` is what will open it, as `program_opener` does.
+    """
     if check_choice("backend", backend, BACKENDS) != "auto":
         if is_local and backend in _TOOLCHAINS:
             _TOOLCHAINS[backend]()  # says what is missing before any work is done
@@ -62,12 +66,20 @@ def choose_backend(
         finishes["cpp"] = finish("cpp")
     except BackendError as error:
         note = f"Running on NumPy, which is slower. {error}"
-    if min(finishes.values()) > _WORTH_LOOKING_FOR_A_GPU and find_spec("brian2cuda"):
-        with suppress(BackendError):
-            if isinstance(find_gpu(), Gpu):
-                finishes["cuda"] = finish("cuda")
     fastest = min(finishes, key=finishes.__getitem__)
-    return fastest, note if fastest == "numpy" else ""
+    note = note if fastest == "numpy" else ""
+    is_long = finishes[fastest] > _WORTH_LOOKING_FOR_A_GPU
+    if is_long and find_spec("brian2cuda") and isinstance(find_gpu(), Gpu):
+        try:
+            if finish("cuda") < finishes[fastest]:
+                # Only a start shows that the toolkit and the driver serve this GPU.
+                with closing(opener(plan_for("cuda"), "cuda", in_parallel=False)()) as program:
+                    program.execute([Check()])
+                return "cuda", ""
+        except BackendError as error:
+            other = note or "Running on C++."
+            note = f"{other} The GPU cannot be used: {' '.join(str(error).split())}"
+    return fastest, note
 
 
 def program_opener(plan: Plan, backend: str, *, in_parallel: bool) -> Callable[[], Program]:

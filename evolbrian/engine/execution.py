@@ -66,9 +66,16 @@ class Execution:
         if self._trials_done:  # more work may be worth a build, and other workers
             self.backend = self._asked[0] if self.backend == "numpy" else self.backend
             self.workers = self._asked[1]
+        started = time.perf_counter()  # trying a GPU builds its program
         self.backend, self.note = choose_backend(
-            self.backend, plan_for, seconds, cost.build_seconds, is_local=is_local
+            self.backend,
+            plan_for,
+            seconds,
+            cost.build_seconds,
+            is_local=is_local,
+            opener=program_opener,
         )
+        self.seconds["build"] += time.perf_counter() - started
         start = cost.seconds(self.backend, 0, steps, 1)
         self.settle(self.backend, (seconds(self.backend) - start) / trials, trials)
         return plan_for(self.backend)

@@ -4,14 +4,16 @@ A remote worker runs the same `ProgramPool` as a local one. It builds for its ow
 in its own cache, and shares no file with the caller.
 """
 
+import os
 import pickle
+import socket
 import threading
 import uuid
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +32,7 @@ class _Resident:
     """A job that this worker process holds, until it has had no shard for a while."""
 
     pool: ProgramPool
+    turn: AbstractContextManager[Any]  # a GPU runs one program, so its shards wait in line
     running: int = 0
     expiry: threading.Timer | None = None
 
@@ -48,13 +51,15 @@ def _run_shard(token: str, packed_job: bytes | None, shard: Any) -> Any:
             if digest != source_digest():
                 raise BackendError("A worker has another version of evolbrian than this machine.")
             opener = program_opener(job.plan, backend, in_parallel=False)
-            _residents[token] = _Resident(ProgramPool(job, opener))
+            turn = threading.Lock() if backend == "cuda" else nullcontext()
+            _residents[token] = _Resident(ProgramPool(job, opener), turn)
         resident = _residents[token]
         resident.running += 1
         if resident.expiry is not None:
             resident.expiry.cancel()
     try:
-        return resident.pool.run(shard, lambda done: None)
+        with resident.turn:
+            return resident.pool.run(shard, lambda done: None)
     finally:
         with _residents_lock:
             resident.running -= 1
@@ -72,6 +77,19 @@ def _evict(token: str) -> None:
 
 def _is_dask(executor: Any) -> bool:
     return hasattr(executor, "get_executor")
+
+
+def _gpu_in_use() -> tuple[str, str]:
+    """Programs take the first GPU that their worker sees."""
+    return socket.gethostname(), os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
+
+
+def _one_worker_a_gpu(client: Any) -> list[str]:
+    """The workers to use if some share a GPU; else none, which leaves the choice to Dask."""
+    client.wait_for_workers(1)
+    gpus = client.run(_gpu_in_use)
+    chosen = list({gpu: worker for worker, gpu in gpus.items()}.values())
+    return chosen if len(chosen) < len(gpus) else []
 
 
 def count_workers(executor: Any) -> int:
@@ -116,11 +134,12 @@ def run_remotely(
             # As the result of a task, the job goes once to each worker, and outlives any of them.
             with warnings.catch_warnings(action="ignore", category=UserWarning):  # "large graph"
                 payload = target.submit(bytes, packed, pure=False)
-            target, in_flight, with_job = (
-                target.get_executor(pure=False),
-                _DASK_IN_FLIGHT,
-                len(parts),
-            )
+            chosen = _one_worker_a_gpu(target) if backend == "cuda" else []
+            # Others may stand in for a chosen worker that dies. They would also steal shards that
+            # wait, so none may wait.
+            where = {"workers": chosen, "allow_other_workers": True} if chosen else {}
+            in_flight = len(chosen) or max(_DASK_IN_FLIGHT, 2 * workers)
+            target, with_job = target.get_executor(pure=False, **where), len(parts)
         else:
             # An executor cannot address a worker: the first shards carry the job, as does any
             # that comes back from a worker without it.
@@ -133,7 +152,7 @@ def run_remotely(
 
         waiting = deque(parts)
         try:
-            for part, result in as_completed(submit, waiting, max(in_flight, 2 * workers)):
+            for part, result in as_completed(submit, waiting, in_flight):
                 if result is None:
                     carrying.add(part)
                     waiting.appendleft(part)

@@ -57,7 +57,7 @@ def compile_program(toolchain: Toolchain, source: Path, header_folders: list[Pat
     )
     if done.returncode:
         lines = done.stderr.splitlines()
-        errors = [line for line in lines if "error" in line] or lines
+        errors = [line for line in lines if "error" in line or "fatal" in line] or lines
         raise BackendError(
             f"{toolchain.command[0]} could not compile the model. The backend 'numpy' needs no "
             "compiler.\n" + "\n".join(line[:300] for line in errors[:5])

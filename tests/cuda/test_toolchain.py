@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import sys
+import time
 from importlib.util import find_spec
 
 import numpy as np
@@ -10,9 +12,10 @@ from brian2 import Hz, ms
 from support import every_kind_of_layer, run_script
 
 import evolbrian as eb
-from evolbrian.engine import backends, cuda, execution, gpu
+from evolbrian.engine import backends, cuda, execution, gpu, remote
 from evolbrian.engine.gpu import Gpu
-from evolbrian.engine.toolchains import Toolchain
+from evolbrian.engine.job import Cost
+from evolbrian.engine.toolchains import Toolchain, compile_program
 from evolbrian.errors import BackendError
 
 needs_nvcc = pytest.mark.skipif(
@@ -51,6 +54,73 @@ def test_auto_takes_the_gpu_when_it_would_finish_sooner(duration, chosen, monkey
     monkeypatch.setattr(execution, "program_opener", report)
     with pytest.raises(Chosen, match=chosen):
         eb.classify("fashion-conv", "fashion-mnist", duration=duration)
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        ("echo 'nvcc fatal: Unsupported gpu architecture sm_70' >&2; exit 1", "Unsupported gpu"),
+        (
+            r"printf '#!/bin/sh\necho old driver >&2; exit 1' >program; chmod +x program",
+            "old driver",
+        ),
+    ],
+)
+def test_auto_passes_over_a_gpu_that_cannot_be_served(script, cause, monkeypatch, tmp_path, capsys):
+    def build(plan, toolchain, real=backends.ensure_build):
+        if toolchain.backend == "cuda":
+            return compile_program(toolchain, tmp_path / "program.cu", [])
+        return real(plan, toolchain)
+
+    monkeypatch.setattr(backends, "find_spec", lambda name: True)
+    monkeypatch.setattr(backends, "find_gpu", lambda: Gpu(7.0, 2**35))
+    monkeypatch.setattr(backends, "ensure_build", build)
+    monkeypatch.setattr(
+        Cost, "seconds", lambda _, name, *size: {"cuda": 1, "cpp": 1e4}.get(name, 1e6) * size[0]
+    )
+    nvcc = Toolchain("cuda", ("sh", "-c", script), "")
+    monkeypatch.setitem(backends._TOOLCHAINS, "cuda", lambda: nvcc)
+    result = eb.classify(eb.Network(2, [eb.Dense(np.eye(2))]), (np.eye(2), [0, 1]), workers=1)
+    assert (result.settings["backend"], result.accuracy) == ("cpp", 100)
+    assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_dask_starts_one_program_a_gpu(workers, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    started = []
+
+    class Standin:
+        def __init__(self):
+            started.append(self)
+
+        def execute(self, commands): ...
+
+        def close(self): ...
+
+    monkeypatch.setattr(remote, "program_opener", lambda *arguments, **options: Standin)
+    monkeypatch.setattr(remote, "_IDLE_SECONDS", 1)
+    local = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    with (
+        distributed.LocalCluster(
+            n_workers=workers, threads_per_worker=4, processes=False, protocol="tcp", **local
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        parts = [range(k, k + 1) for k in range(12)]
+        shards = remote.run_remotely(
+            client, NamesItsWorker(), "cuda", len, parts, 4, lambda _: None
+        )
+        used = {worker for _, worker in shards}
+    assert (len(started), len(used)) == (1, 1)
+
+
+class NamesItsWorker:
+    plan, constants, steps = None, {}, 1
+
+    def run(self, program, shard, tick):
+        time.sleep(0.02)
+        return sys.modules["distributed"].get_worker().address
 
 
 @pytest.fixture

@@ -207,3 +207,17 @@ def test_other_processors_and_compilers_give_the_same_bits(compiler, flags, monk
     monkeypatch.setenv("CXX", compiler)
     monkeypatch.setenv("EVOLBRIAN_CXXFLAGS", flags)
     assert run().equals(native)
+
+
+def test_abs_compiles_with_the_standard_library_of_macos(monkeypatch):
+    command = "clang++ -stdlib=libc++"
+    if subprocess.run(
+        f"echo '#include <cmath>' | {command} -E -x c++ -", shell=True, capture_output=True
+    ).returncode:
+        pytest.skip("needs clang++ and libc++")
+    monkeypatch.setenv("CXX", command)
+    neuron = eb.Neuron(
+        "dv/dt = (abs(I) + abs(int(I < 0)))/ms : 1", "v > 9.9", "v = 0", parameters={"I": -1.5}
+    )
+    result = eb.simulate(neuron, 40 * ms, dt=1 * ms, backend="cpp")
+    assert int(result.spike_count) == 10

@@ -4,6 +4,9 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include <cmath>  // for std::abs: the C headers of libc++ declare nothing in std
+#include <cstdlib>
+
 #ifdef __CUDACC__
 #include <ctime>
 #include "brianlib/common_math.h"
