@@ -21,6 +21,7 @@ from evolbrian.classification.recording import choose_recording, label_traces
 from evolbrian.classification.report import MAX_COUNTS, MAX_TRIALS, compare_layers
 from evolbrian.classification.run import NetworkRun
 from evolbrian.classification.trials import choose_trials, noise_keys
+from evolbrian.datasets.labels import output_labels, with_outputs
 from evolbrian.engine.execution import Execution
 from evolbrian.engine.job import check_result_size, float_type
 from evolbrian.engine.readout import NO_PREDICTION
@@ -109,6 +110,8 @@ def classify(
     execution = Execution(backend, workers, progress, seed, executor, out)
     batch = None if batch is None else check_integer("batch", batch)
     check_data(network, data, chosen.input)
+    names = output_labels(network, data)
+    data = with_outputs(data, names)
     per_step = 16.0 * len(network.shapes) + 8
     check_result_size(
         "The measures over time", 4 * per_step * chosen.steps, "Shorten the duration."
@@ -131,6 +134,9 @@ def classify(
         **chosen.to_json(),
     }
     summary = _summarise(run, items, result).assign_attrs(provenance(settings, execution))
+    if names != tuple(map(str, range(run.sizes[-1]))):
+        unused = [""] * (run.sizes[-1] - len(names))
+        summary = summary.assign_coords(class_name=("class", [*names, *unused]))
     if not recorded and not report:
         return delivered(Classification(summary), execution)
     # A trial's course does not depend on its batch, so the chosen ones can simply run again.

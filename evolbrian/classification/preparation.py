@@ -1,7 +1,7 @@
 """Make a network and a data set fit each other and a protocol."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,10 @@ from evolbrian.conversion.normalisation import DEFAULT_METHOD, METHODS, with_cei
 from evolbrian.conversion.pytorch import needs_input_shape
 from evolbrian.datasets import Dataset, EventDataset, load_dataset
 from evolbrian.datasets.encodings import encoding_from_json
+from evolbrian.datasets.heidelberg import OpenEnded
 from evolbrian.datasets.load import Data
 from evolbrian.datasets.sequences import SequenceDataset
-from evolbrian.errors import DataError, SettingError, check_choice
+from evolbrian.errors import SettingError, check_choice
 from evolbrian.networks import INPUT, Network
 
 
@@ -37,6 +38,8 @@ def open_pair(source: Any, data: Any, **options: Any) -> tuple[Network, Data]:
 
 def as_input_of(network: Network, data: Data) -> Data:
     """For a network that was trained on spikes, an axis more than its input has is time."""
+    if isinstance(data, OpenEnded):
+        data = replace(data, shape=(network.size(INPUT),))
     if not network.metadata.get("spiking") or isinstance(data, SequenceDataset):
         return data
     if "encoding" in network.metadata:
@@ -46,7 +49,7 @@ def as_input_of(network: Network, data: Data) -> Data:
     if "trained_with" in network.metadata:
         return SequenceDataset(data.x, data.y, data.name, data.classes)
     dt = getattr(network.output.neuron, "dt", None)
-    return EventDataset.from_raster(data.x, data.y, dt, data.name)
+    return replace(EventDataset.from_raster(data.x, data.y, dt, data.name), classes=data.classes)
 
 
 def _has_time_axis(shape: tuple[int, ...], network: Network) -> bool:
@@ -58,10 +61,6 @@ def check_data(network: Network, data: Data, kind: str) -> None:
     network.as_batch(np.broadcast_to(0, (len(data), *data.shape)))
     if isinstance(data, Dataset):
         check_range(kind, data.x)
-    if (highest := data.y.max()) >= (classes := network.size(network.output.name)):
-        raise DataError(
-            f"The data has the label {highest}, but the network's classes are 0 to {classes - 1}."
-        )
 
 
 def analog_values(data: Data, items: np.ndarray, protocol: Protocol) -> np.ndarray:

@@ -1,5 +1,6 @@
 """`evolbrian convert`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +67,8 @@ def convert(
     if items is not None and network.has_analog_form:
         kept = "none" if method == "none" else None
         trials = min(len(items), MAX_TRIALS)
+        if "classes" not in network.metadata:  # the report needs no labels
+            items = replace(items, y=0 * items.y, classes=())
         report = classify(network, items, normalise=kept, trials=trials, seed=0, report=True).report
         save_plot(report, plot)
     if target is not None and target.suffix.lower() == ".nir":

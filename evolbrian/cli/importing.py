@@ -28,6 +28,7 @@ _OPTIONS = [
     click.option("--layout", type=click.Choice(["torch", "keras"]), help="Of bare weights."),
     click.option("--input-shape", metavar="CxHxW", help="If an ONNX file leaves it open."),
     click.option("--output-name", "output", help="The ONNX tensor or MATLAB variable to take."),
+    click.option("--classes", metavar="A,B,C", help="The label that each output stands for."),
     click.option("--nir-dt", type=float, metavar="MS", help="The step a NIR file was trained at."),
     click.option(
         "--normalise",
@@ -56,7 +57,7 @@ def open_network(model: str, options: dict[str, Any]) -> "Network":
 
     from evolbrian.conversion import load_network
 
-    names = ("architecture", "mean", "std", "layout", "input_shape", "output")
+    names = ("architecture", "mean", "std", "layout", "input_shape", "output", "classes")
     step = options.pop("nir_dt")
     reading = {name: options.pop(name) for name in names}
     return load_network(model, dt=None if step is None else step * ms, **reading)

@@ -16,6 +16,7 @@ from evolbrian.conversion.pytorch import is_module, read_module
 from evolbrian.conversion.stack import read_stack
 from evolbrian.conversion.standardisation import fold_standardisation
 from evolbrian.conversion.weights import read_safetensors
+from evolbrian.datasets.labels import as_label
 from evolbrian.errors import DataError, SettingError, check_integer, unknown_name
 from evolbrian.networks import Network
 from evolbrian.networks.files import BUNDLED, is_saved_network
@@ -39,6 +40,7 @@ def load_network(
     layout: str | None = None,
     output: str | None = None,
     dt: Any = None,
+    classes: Any = None,
 ) -> Network:
     """Open a network that computes exactly what its source does, or refuse and name the cause.
 
@@ -53,6 +55,7 @@ def load_network(
         layout: "torch" or "keras", for bare weights whose shapes fit both.
         output: The ONNX tensor to end at, or the variable of a .mat file.
         dt: The time step that a NIR network was trained with, which NIR does not store.
+        classes: The label that each output stands for, if not its number from 0.
 
     Example:
         >>> load_network([np.ones((4, 1, 3, 3)), np.ones((2, 36))], "8x8-4c3-2m-2o").shapes
@@ -69,7 +72,17 @@ def load_network(
     network = read(**given)
     if kind is not None:
         network.metadata |= {"name": name, "imported_from": kind}
+    if classes is not None:
+        network = _with_classes(network, classes)
     return fold_standardisation(network, mean, std)
+
+
+def _with_classes(network: Network, classes: Any) -> Network:
+    names = list(map(as_label, classes.split(",") if isinstance(classes, str) else classes))
+    outputs = network.size(network.output.name)
+    if not len(names) == len(set(names)) == outputs:
+        raise SettingError(f"classes must be {outputs} different labels, not {', '.join(names)}.")
+    return Network(network.input_shape, network.layers, network.metadata | {"classes": names})
 
 
 def _shape(value: Any) -> tuple[int, ...]:

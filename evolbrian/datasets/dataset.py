@@ -13,7 +13,8 @@ class Dataset:
     """Items `x`, stacked along the first axis, and their classes `y`, counted from 0.
 
     Bytes (`uint8`) stand for 0 to 1 in steps of 1/255, unless all of them are 0 or 1.
-    `classes` holds the label that each class had in its file, where the two differ.
+    `classes` lists the labels of a table or of text, over both splits. If they are whole numbers
+    from 0 up, `y` holds those numbers; otherwise it holds their places in `classes`.
     """
 
     x: np.ndarray

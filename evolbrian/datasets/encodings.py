@@ -23,7 +23,8 @@ class Frames:
     def encode(self, data: Dataset | EventDataset) -> EventDataset:
         if not isinstance(data, EventDataset):
             raise DataError("The network was trained on recordings of events, such as N-MNIST.")
-        return _Framed(data.recordings, data.y, data.shape, data.name, self.steps * self.dt, self)
+        parts = data.recordings, data.y, data.shape, data.name, self.steps * self.dt, self
+        return _Framed(*parts, classes=data.classes)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

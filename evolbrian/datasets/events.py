@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,8 @@ class EventDataset:
     name: str = "events"
     #: The length of every recording in seconds, if it is known.
     length: float | None = None
+    #: As in a `Dataset`.
+    classes: tuple[str, ...] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
         if not len(self.recordings) or not 1 <= len(self.shape) <= 3:
@@ -95,7 +97,7 @@ class EventDataset:
         for row, item in zip(counts, chosen, strict=True):
             neurons, times = self.events(item)
             row[:] = np.bincount(neurons[times < end], minlength=len(row)) / unit
-        return Dataset(counts.reshape(-1, *self.shape), self.y[chosen], self.name)
+        return Dataset(counts.reshape(-1, *self.shape), self.y[chosen], self.name, self.classes)
 
     def __repr__(self) -> str:
         return f"EventDataset({self.name!r}, {len(self)} recordings of shape {self.shape})"

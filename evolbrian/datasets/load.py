@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,10 @@ import numpy as np
 from evolbrian.datasets.dataset import Dataset
 from evolbrian.datasets.downloads import family_folder, fetch, unpack
 from evolbrian.datasets.events import EventDataset
+from evolbrian.datasets.heidelberg import HDF5_SUFFIXES, hdf5_split, read_heidelberg
 from evolbrian.datasets.idx import idx_split, is_idx, read_idx_set
+from evolbrian.datasets.labels import from_words
+from evolbrian.datasets.libraries import from_library
 from evolbrian.datasets.nmnist import class_folders, read_nmnist
 from evolbrian.datasets.ucr import TABLE_SUFFIXES, read_ucr_set, table_split
 from evolbrian.errors import DataError, check_choice, unknown_name
@@ -33,7 +35,8 @@ def load_dataset(source: Any, split: str | None = None) -> Dataset | EventDatase
     Args:
         source: "mnist", "fashion-mnist", "emnist-balanced" and its kin, "n-mnist" or "ucr/NAME",
             which are downloaded once; a folder of IDX files, of a UCR set or of N-MNIST; one
-            IDX file or table; an .npz file with `x` and `y`; or a PyTorch data set or loader.
+            IDX file or table; an .npz file with `x` and `y`; spikes in the HDF5 layout of the
+            Heidelberg Digits; a PyTorch data set or loader; or a Tonic data set.
         split: "test" or "train". By default "test", or the one that a file's name states.
 
     Example:
@@ -44,12 +47,14 @@ def load_dataset(source: Any, split: str | None = None) -> Dataset | EventDatase
     if isinstance(source, Dataset | EventDataset):
         return source
     if isinstance(source, tuple | list) and len(source) == 2:
-        return Dataset(*source)
-    torch_data = sys.modules.get("torch.utils.data")  # whoever holds one has imported PyTorch
-    if torch_data and isinstance(source, torch_data.Dataset | torch_data.DataLoader):
-        return _from_torch(source, torch_data)
+        y, classes = from_words(source[1], "y")
+        return Dataset(source[0], y, classes=classes)
     if not isinstance(source, str | os.PathLike):
-        raise DataError("Give data as a name, a path, an (x, y) pair or a PyTorch data set.")
+        if (found := from_library(source)) is None:
+            raise DataError(
+                "Give data as a name, a path, an (x, y) pair, or a data set of PyTorch or Tonic."
+            )
+        return found
     path, text = user_path(source), source if isinstance(source, str) else ""
     name = text.lower().replace("_", "-")
     name = _ALIASES.get(name, name)
@@ -63,23 +68,17 @@ def load_dataset(source: Any, split: str | None = None) -> Dataset | EventDatase
         family, _, part = name.partition("-") if name.startswith("emnist") else (name, "", "")
         return _from_name(family, part, split or "test")
     if path.is_dir():
-        raise DataError(f"{path} holds no IDX files, UCR tables or N-MNIST class folders.")
+        raise DataError(
+            f"{path} holds no IDX files, UCR tables, HDF5 spikes or N-MNIST class folders."
+        )
     raise DataError(f"No such file. {unknown_name('data set', str(source), NAMES)}")
 
 
-def _from_torch(source: Any, torch_data: Any) -> Dataset:
-    is_loader = isinstance(source, torch_data.DataLoader)
-    # A generator of its own leaves PyTorch's global random state alone.
-    options = {"batch_size": 256, "generator": sys.modules["torch"].Generator()}
-    try:
-        batches = source if is_loader else torch_data.DataLoader(source, **options)
-        x, y = (np.concatenate(column) for column in zip(*batches, strict=True))
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise DataError(f"A PyTorch data set must give (tensor, label) pairs: {error}") from None
-    return Dataset(x, y, type(source.dataset if is_loader else source).__name__)
-
-
-def _from_file(path: Path, split: str | None) -> Dataset:
+def _from_file(path: Path, split: str | None) -> Data:
+    if path.suffix.lower() in HDF5_SUFFIXES:
+        own = hdf5_split(path)
+        other = path.with_name(re.sub(f"(?i){own}(?=\\.\\w+$)", split or "", path.name))
+        return read_heidelberg(other if own and split and other.is_file() else path, path.name)
     if is_idx(path):
         return read_idx_set(
             _files(path.parent), split or idx_split(path) or "test", path.name, path
@@ -91,7 +90,7 @@ def _from_file(path: Path, split: str | None) -> Dataset:
             _files(path.parent), split or table_split(path) or "test", path.name, path
         )
     advice = "Unpack it first." if path.suffix.lower() in (".zip", ".xz", ".gz", ".tar") else ""
-    raise DataError(f"{path} is no .npz file, IDX file or UCR table. {advice}".rstrip())
+    raise DataError(f"{path} is no .npz file, IDX file, HDF5 file or table. {advice}".rstrip())
 
 
 def _from_arrays(path: Path, split: str | None, name: str) -> Dataset:
@@ -100,14 +99,10 @@ def _from_arrays(path: Path, split: str | None, name: str) -> Dataset:
     # Keras saves both splits in one file.
     for x, y in ((f"x_{wanted}", f"y_{wanted}"), (f"{wanted}_x", f"{wanted}_y"), ("x", "y")):
         if {x, y} <= arrays.keys():
-            if arrays[y].dtype.kind not in "US":
-                return Dataset(arrays[x], arrays[y], name)
-            # Over both splits, which must number their classes alike.
             splits = (arrays.get(y.replace(wanted, other), ()) for other in SPLITS)
-            words = {word for labels in splits for word in np.ravel(labels).astype(str).tolist()}
-            classes = sorted(words)
-            numbers = np.searchsorted(classes, arrays[y].astype(str))
-            return Dataset(arrays[x], numbers, name, tuple(classes))
+            others = (label for labels in splits for label in np.unique(labels).tolist())
+            numbers, classes = from_words(arrays[y], name, others)
+            return Dataset(arrays[x], numbers, name, classes)
     raise DataError(f"{path} must hold the arrays x and y, but has: {', '.join(arrays)}.")
 
 
@@ -128,6 +123,10 @@ def _from_folder(folder: Path, split: str, name: str) -> Dataset | EventDataset 
                 return read_idx_set(files, split, name)
             if any(map(table_split, files)):
                 return read_ucr_set(files, split, name)
+            if spikes := [path for path in files if hdf5_split(path) == split]:
+                if len(spikes) > 1:
+                    raise DataError(f"{name} has {len(spikes)} sets. Give the file of one.")
+                return read_heidelberg(spikes[0], name)
         return None
     except OSError as error:
         raise DataError(f"Cannot read {error.filename}: {error.strerror}.") from None
@@ -143,7 +142,7 @@ def _from_name(family: str, part: str, split: str) -> Dataset | EventDataset:
         wanted = part or split.title()
         target = next(folder.glob(wanted, case_sensitive=False), folder / wanted)
         if not target.exists():
-            pattern = rf"(^|/){part}_(TRAIN|TEST)\.(tsv|txt)$" if part else r"(^|/)\d/\w+\.bin$"
+            pattern = rf"(^|/){part}_(TRAIN|TEST)\.(tsv|txt|ts)$" if part else r"(^|/)\d/\w+\.bin$"
             unpack(fetch(family, split)[0], pattern, target, depth=1 if part else 2)
         found = _from_folder(target, split, name) if target.exists() else None
         if found is None:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from evolbrian.datasets.dataset import Dataset
+from evolbrian.datasets.labels import are_counts, labels_of, numbered
 from evolbrian.datasets.load import Data, load_dataset
 from evolbrian.errors import DataError
 
@@ -33,13 +34,13 @@ def training_and_test(source: Any, test: Any, seed: int) -> tuple[Data, Data]:
         return _chosen(training, np.setdiff1d(order, held_out)), _chosen(training, held_out)
     if type(training) is not type(testing) or training.shape != testing.shape:
         raise DataError(f"The test set, {testing!r}, does not go with {training!r}.")
-    names, test_names = (getattr(part, "classes", ()) for part in (training, testing))
-    if names and test_names and names != test_names:  # each file numbers the labels that it has
-        for label in set(test_names) - set(names):
+    names = training.classes or tuple(map(str, range(training.y.max() + 1)))
+    if testing.classes or are_counts(names):  # each file numbers the words that it has
+        labels = labels_of(testing)
+        for label in sorted(set(labels) - set(names)):
             raise DataError(f"The test set has the label {label!r}, which the training set lacks.")
-        numbers = np.array([names.index(label) for label in test_names])
-        testing = replace(testing, y=numbers[testing.y], classes=names)  # type: ignore[call-arg]
-    if testing.y.max() >= max(training.y.max() + 1, len(names)):
+        testing = replace(testing, y=numbered(labels, names), classes=training.classes)
+    elif testing.y.max() >= len(names):
         raise DataError(
             f"The test set has the class {testing.y.max()}, which the training set lacks."
         )

@@ -8,6 +8,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from evolbrian.datasets.labels import as_label, is_number
 from evolbrian.errors import DataError
 
 MAX_TABLE_BYTES = 2**30
@@ -43,13 +44,13 @@ class Table:
         """A line's label, and its values as text."""
         mark = self._separator or " "
         cells = _cells(line, self._separator, splits=column + 1)
-        label = _label(cells.pop(column)) if column < len(cells) else ""
+        label = as_label(cells.pop(column)) if column < len(cells) else ""
         if '"' in line:  # a quoted "1,5" must stay one cell
             cells = [f'"{cell}"' if mark in cell else cell for cell in cells]
         rest = mark.join(cells[first:])
         if label in ("", "nan") or not rest:
             raise DataError(f"Line {number} of {self.path} must have a label and then values.")
-        if _is_number(label) and not float(label).is_integer():
+        if is_number(label) and not float(label).is_integer():
             raise DataError(
                 f"Line {number} of {self.path} has the label {label}, which looks like a value. "
                 "Put labels in the first column, or head theirs with `label`."
@@ -75,7 +76,7 @@ class Table:
         length = len(_cells(self._rests[0], self._separator))
         for number, rest in zip(self._numbers, self._rests, strict=True):
             cells, where = _cells(rest, self._separator), f"Line {number} of {self.path}"
-            for cell in (cell for cell in cells if not _is_number(cell)):
+            for cell in (cell for cell in cells if not is_number(cell)):
                 advice = " Write decimals with a point, and no thousands." * ("," in cell)
                 raise DataError(f"{where} has {cell!r}, which is not a number.{advice}")
             if len(cells) != length:
@@ -86,17 +87,37 @@ class Table:
         raise DataError(f"Cannot read {self.path}: {error}")
 
 
-def sorted_labels(labels: set[str], name: str) -> list[str]:
-    """Numbers by their value, then words. Two spellings of a word are more likely one class."""
-    spellings: dict[str, str] = {}
-    for label in sorted(labels):
-        word = label.casefold().rstrip(".")
-        if len(word) > 1 and spellings.setdefault(word, label) != label:
-            raise DataError(
-                f"{name} has the labels {spellings[word]!r} and {label!r}: spell them alike, or "
-                "make them differ more."
-            )
-    return sorted(labels, key=lambda label: (0, float(label)) if _is_number(label) else (1, label))
+class TsTable(Table):
+    """As aeon and sktime write: `@` lines, then a series a line, with `:` after each channel."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._separator = path, ","
+        lines = [(number, line.strip()) for number, line in _lines(path)[0]]
+        header = {" ".join(line.lower().split()[:2]) for _, line in lines if line[0] == "@"}
+        if "@timestamps true" in header or "@classlabel true" not in header:
+            raise DataError(f"{path} must state `@classLabel true`, and have no time stamps.")
+        rows = [(number, line.split(":")) for number, line in lines if line[0] not in "@%"]
+        if not rows:
+            raise DataError(f"{path} has no series.")
+        self._channels = len(rows[0][1]) - 1
+        for number, (*channels, label) in rows:
+            lengths = {channel.count(",") for channel in channels}
+            if len(channels) != self._channels or len(lengths) != 1 or not label.strip():
+                raise DataError(
+                    f"Line {number} of {path} must have {self._channels or 1} channel(s) of one "
+                    "length, and then a label. The file may be cut short."
+                )
+        self._numbers = [number for number, _ in rows]
+        self.labels = [as_label(cells[-1]) for _, cells in rows]
+        self._rests = [",".join(cells[:-1]).replace("?", "nan") for _, cells in rows]
+
+    def series(self) -> np.ndarray:
+        x = super().series()
+        return x.reshape(len(x), self._channels, -1) if self._channels > 1 else x
+
+
+def open_table(path: Path) -> Table:
+    return TsTable(path) if path.suffix.lower() == ".ts" else Table(path)
 
 
 def _lines(path: Path) -> tuple[list[tuple[int, str]], str | None]:
@@ -141,25 +162,12 @@ def _is_heading(cells: list[str], below: list[str]) -> bool:
     """Whether a line at the top is a title, or names the columns of the series `below`."""
     names = [cell.strip() for cell in cells[1:]]
     if len(cells) != len(below) or not names:
-        return not any(map(_is_number, cells))
+        return not any(map(is_number, cells))
     counts = any(names == list(map(str, range(first, first + len(names)))) for first in (0, 1))
-    has_title = not _is_number(cells[0]) and _is_number(below[0])
+    has_title = not is_number(cells[0]) and is_number(below[0])
     if cells[-1].strip().lower() in _LABEL_TITLES or names[0].lower() in _LABEL_TITLES:
         return True
-    has_no_number = not any(_is_number(name.replace(",", ".")) for name in names)
-    return (has_no_number and not _is_number(cells[0])) or (
+    has_no_number = not any(is_number(name.replace(",", ".")) for name in names)
+    return (has_no_number and not is_number(cells[0])) or (
         counts and (has_title or len(names) > _LONGEST_COUNT)
     )
-
-
-def _is_number(text: str) -> bool:
-    try:
-        float(text)
-    except ValueError:
-        return False
-    return True
-
-
-def _label(text: str) -> str:
-    """1, 1.0 and 1.0000000e+00 are one label."""
-    return f"{float(text) + 0:.15g}" if _is_number(text) else text.strip()

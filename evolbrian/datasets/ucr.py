@@ -4,14 +4,15 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-import numpy as np
-
 from evolbrian.datasets.dataset import Dataset
-from evolbrian.datasets.tables import Table, sorted_labels
+from evolbrian.datasets.labels import numbered, sorted_labels
+from evolbrian.datasets.tables import open_table
 from evolbrian.errors import DataError
 
-TABLE_SUFFIXES = (".tsv", ".txt", ".csv", "")
-_NAME = re.compile(r"((?P<set>.*)[_-])?(?P<split>train|test)(\.tsv|\.txt|\.csv)?", re.IGNORECASE)
+TABLE_SUFFIXES = (".tsv", ".txt", ".csv", ".ts", "")
+_NAME = re.compile(
+    r"((?P<set>.*)[_-])?(?P<split>train|test)(\.tsv|\.txt|\.csv|\.ts)?", re.IGNORECASE
+)
 
 
 def table_split(path: Path) -> str | None:
@@ -21,7 +22,7 @@ def table_split(path: Path) -> str | None:
 
 
 def read_ucr_set(paths: Iterable[Path], split: str, name: str, like: Path | None = None) -> Dataset:
-    """Classes are numbered in the order of their labels, over both splits."""
+    """The classes are those of both splits."""
     sets: dict[Path, dict[str, Path]] = {}
     for path in sorted(paths, key=lambda path: (path != like, path.suffix != ".tsv")):
         if match := _NAME.fullmatch(path.name):
@@ -33,9 +34,7 @@ def read_ucr_set(paths: Iterable[Path], split: str, name: str, like: Path | None
     files = chosen[0] if chosen else {split: like or Path(name)}
     if split not in files:
         raise DataError(f"{name} has no table whose name ends in _{split.upper()}.")
-    table = Table(files[split])
-    others = (Table(path) for key, path in files.items() if key != split)
+    table = open_table(files[split])
+    others = (open_table(path) for key, path in files.items() if key != split)
     classes = sorted_labels(set(table.labels).union(*(other.labels for other in others)), name)
-    numbers = {label: number for number, label in enumerate(classes)}
-    y = np.array([numbers[label] for label in table.labels])
-    return Dataset(table.series(), y, name, tuple(classes))
+    return Dataset(table.series(), numbered(table.labels, classes), name, classes)

@@ -10,6 +10,7 @@ import numpy as np
 from evolbrian.classification.preparation import check_data
 from evolbrian.conversion.architecture import parse_architecture
 from evolbrian.datasets import Dataset, EventDataset, load_dataset
+from evolbrian.datasets.labels import count_classes, output_labels, with_outputs
 from evolbrian.errors import DataError, SettingError, check_choice, check_integer
 from evolbrian.networks import Network
 from evolbrian.storage import PathLike
@@ -90,6 +91,8 @@ def train_ann(
     )  # fmt: skip
     start = random_network(architecture, schedule.seed)
     values, kind = _inputs(items, start)
+    classes = output_labels(start, values, to_train=True)
+    values = with_outputs(values, classes)
     recipe = {
         "architecture": architecture,
         "dropout": _share("dropout", dropout),
@@ -107,6 +110,7 @@ def train_ann(
     metadata: dict[str, Any] = {
         "name": checkpoint.out.stem if checkpoint.out else architecture,
         "protocol": "paper",
+        "classes": list(classes),
         "training": record,
     }
     if kind == "constant":
@@ -120,7 +124,7 @@ def _spelt_out(architecture: str, items: Dataset | EventDataset) -> str:
     if not architecture.strip().isalpha():
         return architecture
     hidden = PAPER_NETWORKS[check_choice("architecture", architecture.strip(), PAPER_NETWORKS)]
-    return f"{'x'.join(map(str, items.shape))}-{hidden}-{items.y.max() + 1}o"
+    return f"{'x'.join(map(str, items.shape))}-{hidden}-{count_classes(items)}o"
 
 
 def _share(name: str, value: Any) -> float:

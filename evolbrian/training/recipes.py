@@ -9,6 +9,7 @@ from brian2 import ms
 
 from evolbrian.datasets import Dataset, EventDataset
 from evolbrian.datasets.encodings import Encoding, Frames, encoding_to_json
+from evolbrian.datasets.labels import count_classes
 from evolbrian.datasets.series_windows import SeriesWindows
 from evolbrian.datasets.xor import DelayedXor
 from evolbrian.errors import DataError
@@ -55,7 +56,9 @@ class Recipe(NamedTuple):
 def for_images(data: Dataset, design: Design) -> Recipe:
     """Any values from 0 to 1, shown as Poisson input. Only pictures are distorted."""
     output = BifurcationNeuron(lam_max=0, b=0.8)
-    network = design.network(data.shape, [500, 500], _classes(data), output=output, gain=2, b=0.3)
+    network = design.network(
+        data.shape, [500, 500], count_classes(data), output=output, gain=2, b=0.3
+    )
     is_picture = len(data.shape) > 1 and min(data.shape[-2:]) >= 16
     options = {
         "duration": 16 * ms,
@@ -71,7 +74,7 @@ def for_events(data: EventDataset, design: Design) -> Recipe:
     frames = Frames(math.ceil(milliseconds / _FRAMES) * 1e-3, _FRAMES, 1e-3)
     output = BifurcationNeuron(lam_max=0, b=0.8)
     network = design.network(
-        data.shape, [500, 500], _classes(data), frames, output=output, gain=2, b=0.3
+        data.shape, [500, 500], count_classes(data), frames, output=output, gain=2, b=0.3
     )
     augment = partial(distort, strength=0.7, order=0) if len(data.shape) > 1 else None
     return Recipe(network, data, _pictures(data) | {"augment": augment})
@@ -97,7 +100,7 @@ def for_series(data: Dataset, design: Design) -> Recipe:
         )
     windows = SeriesWindows.fit(data)
     series = windows.encode(data)
-    network = design.network(series.shape, [200], _classes(data), windows, output=IF(), b=0.2)
+    network = design.network(series.shape, [200], count_classes(data), windows, output=IF(), b=0.2)
     updates = int(np.clip(8 * len(data), 1500, 8000))
     options = {
         "learn": ["b", "c"],
@@ -132,10 +135,6 @@ def for_xor(stream: DelayedXor, design: Design) -> Recipe:
         "validation": 0,
     }
     return Recipe(network, (stream.inputs[steps], wanted[steps]), options)
-
-
-def _classes(data: Dataset | EventDataset) -> int:
-    return max(int(data.y.max()) + 1, len(getattr(data, "classes", ())))
 
 
 def _epochs_for(updates: int, items: int, batch: int) -> int:

@@ -20,6 +20,7 @@ from evolbrian.classification.protocol import (
 )
 from evolbrian.conversion import load_network
 from evolbrian.datasets import Dataset, EventDataset, load_dataset
+from evolbrian.datasets.labels import output_labels, with_outputs
 from evolbrian.datasets.sequences import SequenceDataset
 from evolbrian.engine.job import check_result_size, count_steps, float_type
 from evolbrian.errors import DataError, SettingError, check_choice
@@ -41,7 +42,7 @@ from evolbrian.training.unrolled import Unrolled
 type Augment = Callable[[jax.Array, jax.Array], jax.Array]
 
 # These stay true of a network whose weights have changed.
-_KEPT_METADATA = ("name", "channels_last", "mean", "std", "encoding", "trained_with")
+_KEPT_METADATA = ("name", "classes", "channels_last", "mean", "std", "encoding", "trained_with")
 _ARRAYS_A_NEURON = 8
 
 
@@ -117,6 +118,9 @@ def train(
         steps = count_steps("test_duration", test_duration, protocol.dt)
         settings["duration_ms"] = round(steps * protocol.dt * 1e3, 9)
     check_data(network, data, protocol.input)
+    if targets is None:
+        network.metadata["classes"] = list(output_labels(network, data, to_train=True))
+        data = with_outputs(data, network.metadata["classes"])
     neurons = protocol.steps * min(batch_size, len(data)) * sum(map(network.size, network.shapes))
     size = neurons * _ARRAYS_A_NEURON * np.dtype(precision).itemsize
     check_result_size("A batch", size, "Lower batch_size, or shorten the duration.")

@@ -1,3 +1,5 @@
+import zipfile
+
 import numpy as np
 import pytest
 from datasets.writers import write
@@ -26,16 +28,16 @@ def test_a_table_however_it_was_saved(
     path = write(tmp_path_factory.getbasetemp() / "table" / "Set_TEST.txt", start + text)
     data = load_dataset(path.parent)
     np.testing.assert_array_equal(data.x, x)
-    assert data.y.tolist() == [2, 0, 1]
+    assert data.y.tolist() == ([10, 2, 9] if labels[1] == "9" else [2, 0, 1])
 
 
-def test_both_splits_number_the_classes_alike(tmp_path):
+def test_numbers_keep_their_values_and_both_splits_have_all_classes(tmp_path):
     write(tmp_path / "Set_TRAIN.tsv", "3\t0.5\n1\t0.5\n2\t0.5\n")
     test = write(tmp_path / "Set_TEST.tsv", "3.0\t0.5\n")
-    assert load_dataset(tmp_path, "train").y.tolist() == [2, 0, 1]
+    assert load_dataset(tmp_path, "train").y.tolist() == [3, 1, 2]
     for source in (tmp_path, test):
         assert (load_dataset(source).y.tolist(), load_dataset(source).classes) == (
-            [2],
+            [3],
             ("1", "2", "3"),
         )
 
@@ -107,3 +109,44 @@ def test_both_splits_of_an_archive_number_their_words_alike(tmp_path):
         path := tmp_path / "set.npz", x_train=x, y_train=["a", "b"], x_test=x, y_test=["c", "b"]
     )
     assert [load_dataset(path, split).y.tolist() for split in ("train", "test")] == [[0, 1], [2, 1]]
+
+
+TS_HEADER = "# A set\n% by someone\n@problemName Set\n@classLabel true 1 2\n@data\n"
+
+
+@pytest.mark.parametrize(
+    ("rows", "x"),
+    [
+        ("0.5,1:2\r\n3, -4:1.0\r\n", [[0.5, 1], [3, -4]]),
+        ("5:2\n6:1", [[5], [6]]),
+        ("1,2:3,4:2\n5,6:7,8:1\n", [[[1, 2], [3, 4]], [[5, 6], [7, 8]]]),
+    ],
+)
+def test_the_form_of_aeon_and_sktime(tmp_path, rows, x):
+    data = load_dataset(write(tmp_path / "Set_TEST.ts", TS_HEADER + rows).parent)
+    assert (data.x.tolist(), data.y.tolist()) == (x, [2, 1])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (TS_HEADER + "1,2:1\n1,?:2", "Line 7 .* missing"),
+        (TS_HEADER + "1,2:1\n1,2", "Line 7 .* cut short"),
+        (TS_HEADER + "1,2:1\n1,2,3:2", "Line 7 .* 3 values"),
+        (TS_HEADER + "1,2:3,4:1\n1:2,3,4:2", "Line 7 .* of one length"),
+        ("@timeStamps true\n" + TS_HEADER + "(0,1):1", "time stamps"),
+        ("@targetLabel true\n@data\n1,2:0.5", "classLabel"),
+    ],
+)
+def test_a_ts_file_that_is_no_plain_classification(tmp_path, text, message):
+    with pytest.raises(DataError, match=message):
+        load_dataset(write(tmp_path / "Set_TEST.ts", text))
+
+
+def test_an_archive_of_ts_files_is_unpacked(tmp_path, monkeypatch):
+    monkeypatch.setenv("EVOLBRIAN_CACHE", str(tmp_path))
+    (folder := tmp_path / "data" / "ucr").mkdir(parents=True)
+    with zipfile.ZipFile(folder / "UCR Archive 2018.zip", "w") as archive:
+        for split in ("TRAIN", "TEST"):
+            archive.writestr(f"Univariate_ts/Set/Set_{split}.ts", TS_HEADER + "1,2:1\n3,4:2")
+    assert load_dataset("ucr/Set").x.tolist() == [[1, 2], [3, 4]]
