@@ -37,8 +37,8 @@ def convert(
 ) -> None:
     """Show the layers of MODEL, and save it as TARGET: evolbrian's .npz, or .nir.
 
-    MODEL is an .onnx, .nir, .mat, .safetensors or .npz file. Without --data its scale is kept,
-    and `classify` normalises it when it runs.
+    MODEL is an .onnx, .keras, .h5, .pt, .nir, .mat, .safetensors or .npz file. Without --data its
+    scale is kept, and `classify` normalises it when it runs.
 
     An .ode file of XPPAUT becomes a .toml model file, which is printed if there is no TARGET.
     """

@@ -15,6 +15,7 @@ _EXTRAS = {
     "convert": "onnx",
     "neo": "neo",
     "notebook": "ipympl",
+    "torch": "torch",
     "train": "optax",
 }
 

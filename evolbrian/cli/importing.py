@@ -26,8 +26,8 @@ _OPTIONS = [
     click.option("--std", callback=_numbers, help="What training then divided the input by."),
     click.option("--architecture", help="For bare weights, such as 28x28-12c5-2s-64c5-2s-10o."),
     click.option("--layout", type=click.Choice(["torch", "keras"]), help="Of bare weights."),
-    click.option("--input-shape", metavar="CxHxW", help="If an ONNX file leaves it open."),
-    click.option("--output-name", "output", help="The ONNX tensor or MATLAB variable to take."),
+    click.option("--input-shape", metavar="CxHxW", help="If the file leaves it open."),
+    click.option("--output-name", "output", help="The tensor, layer or entry of the file to take."),
     click.option("--classes", metavar="A,B,C", help="The label that each output stands for."),
     click.option("--nir-dt", type=float, metavar="MS", help="The step a NIR file was trained at."),
     click.option(

@@ -63,6 +63,11 @@ def ungrouped(conv: Conv) -> Conv:
     return replace(conv, weights=spread.reshape(len(conv.weights), -1, *blocks.shape[3:]), groups=1)
 
 
+def mixed_after(conv: Conv, matrix: np.ndarray) -> Conv:
+    """The convolution, followed by an (out, in) mixture of its channels."""
+    return replace(conv, weights=np.tensordot(matrix, ungrouped(conv).weights, 1), groups=1)
+
+
 def rescaled(connection: Any, source: Shape, before: Any = 1.0, after: Any = 1.0) -> Connection:
     """`after * connection(before * x)`, without bias.
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from evolbrian.conversion import keras, pytorch
 from evolbrian.conversion.architecture import parse_shape
 from evolbrian.conversion.matlab import read_mat
 from evolbrian.conversion.nir import is_graph, read_nir
 from evolbrian.conversion.onnx import read_onnx
-from evolbrian.conversion.pytorch import is_module, read_module
 from evolbrian.conversion.stack import read_stack
 from evolbrian.conversion.standardisation import fold_standardisation
 from evolbrian.conversion.weights import read_safetensors
@@ -22,17 +22,16 @@ from evolbrian.networks import Network
 from evolbrian.networks.files import BUNDLED, is_saved_network
 from evolbrian.storage import read_arrays, user_path
 
-_FROM_TORCH = "Load it in PyTorch and pass the module, or export it with torch.onnx.export."
-_FROM_KERAS = "Export it to ONNX, with model.export(path, format='onnx') or tf2onnx."
+_FORMATS = ".onnx, .keras, .h5, .pt, .pth, .nir, .mat, .safetensors or .npz"
 _ADVICE = {
-    **dict.fromkeys((".pt", ".pth", ".ckpt", ".pkl"), f"A pickle can run code. {_FROM_TORCH}"),
-    **dict.fromkeys((".h5", ".hdf5", ".keras", ".pb", ".tflite"), _FROM_KERAS),
+    ".pkl": "A pickle can run code. Load it yourself, and pass the module or its arrays.",
+    **dict.fromkeys((".pb", ".tflite"), "Export it to ONNX with tf2onnx."),
 }
 
 
 def load_network(
     source: Any,
-    architecture: str | None = None,
+    architecture: Any = None,
     *,
     mean: Any = None,
     std: Any = None,
@@ -45,15 +44,17 @@ def load_network(
     """Open a network that computes exactly what its source does, or refuse and name the cause.
 
     Args:
-        source: An .onnx, .nir, .mat, .safetensors or .npz file; a `torch.nn.Module`; a NIR graph;
-            a list or dictionary of arrays; or a bundled network, such as "fashion-dense".
+        source: An .onnx, .keras, .h5, .pt, .nir, .mat, .safetensors or .npz file; a PyTorch module
+            or a Keras model; a NIR graph; a list or dictionary of arrays; or a bundled network,
+            such as "fashion-dense".
         architecture: How bare weights are wired, such as "28x28-12c5-2s-64c5-2s-10o". A plain
-            chain of dense layers needs none.
+            chain of dense layers needs none. Keras weights also take their model's .json file,
+            and a .pt file a module.
         mean, std: If the network was trained on `(x - mean) / std`: one number, or one a channel.
             They are folded into the weights, so the result takes `x` itself.
-        input_shape: The shape of one item, for a module or an ONNX file that leaves it open.
+        input_shape: The shape of one item, for a module or a file that leaves it open.
         layout: "torch" or "keras", for bare weights whose shapes fit both.
-        output: The ONNX tensor to end at, or the variable of a .mat file.
+        output: The ONNX tensor or Keras layer to end at; or the entry of a .mat or .pt file.
         dt: The time step that a NIR network was trained with, which NIR does not store.
         classes: The label that each output stands for, if not its number from 0.
 
@@ -95,16 +96,19 @@ def _reader(source: Any) -> tuple[str, str | None, Callable[..., Network]]:
     """The source's name, its format if that is a foreign one, and the function that reads it."""
     if isinstance(source, Network):
         return "a Network", None, lambda: source
-    if is_module(source):
-        return type(source).__name__, "torch", partial(read_module, source)
+    if pytorch.is_module(source):
+        return type(source).__name__, "torch", partial(pytorch.read_module, source)
+    if keras.is_model(source):
+        return source.name, "keras", partial(keras.read_model, source)
     if is_graph(source):
         return "NIR graph", "nir", partial(read_nir, source)
     if isinstance(source, Mapping | list | tuple | np.ndarray):
         arrays = [source] if isinstance(source, np.ndarray) else source
         return "arrays", "arrays", partial(read_stack, arrays)
     if not isinstance(source, str | os.PathLike):
-        advice = _FROM_KERAS if hasattr(source, "get_weights") else "See help(load_network)."
-        raise DataError(f"Cannot read a {type(source).__name__} as a network. {advice}")
+        raise DataError(
+            f"Cannot read a {type(source).__name__} as a network. See help(load_network)."
+        )
     path = BUNDLED.get(str(source), user_path(source))
     if not path.is_file():
         raise DataError(f"No such file. {unknown_name('network', str(source), BUNDLED)}")
@@ -112,6 +116,10 @@ def _reader(source: Any) -> tuple[str, str | None, Callable[..., Network]]:
     readers: dict[str, Any] = {".onnx": read_onnx, ".nir": read_nir, ".mat": read_mat}
     if suffix in readers:
         return path.name, suffix[1:], partial(readers[suffix], path)
+    if suffix in keras.SUFFIXES:
+        return path.name, "keras", partial(keras.read_keras, path)
+    if suffix in pytorch.SUFFIXES:
+        return path.name, "torch", partial(pytorch.read_state_file, path)
     if suffix == ".safetensors":
         return (
             path.name,
@@ -122,5 +130,5 @@ def _reader(source: Any) -> tuple[str, str | None, Callable[..., Network]]:
         return path.name, None, partial(Network.load, path)
     if suffix == ".npz":
         return path.name, "arrays", partial(read_stack, read_arrays(path))
-    advice = _ADVICE.get(suffix, "Networks are .onnx, .nir, .mat, .safetensors or .npz files.")
+    advice = _ADVICE.get(suffix, f"Networks are {_FORMATS} files.")
     raise DataError(f"Cannot read {path}. {advice}")

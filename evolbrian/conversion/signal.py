@@ -223,6 +223,18 @@ class Signal:
         return self.draft.network(output_function=function, **metadata)
 
 
+@dataclass(frozen=True)
+class Final:
+    """Logits with a function on top, after which a network can only end."""
+
+    signal: Signal
+    function: str
+    origin: str
+
+    def finish(self) -> Network:
+        return self.signal.finish(self.function)
+
+
 def trace(shape: Shape, read: Callable[[Signal], Network], may_add_neurons: bool = True) -> Network:
     """Call `read` on an input of `shape`, and again with each hint that it finds."""
     size = math.prod(shape)

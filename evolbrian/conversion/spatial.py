@@ -61,6 +61,10 @@ def convolve(signal: Signal, conv: Conv) -> Signal:
         )
     bias = 0 if conv.bias is None else along_channels(conv.bias, shape)
     conv = replace(conv, bias=None)
+    if not is_maps(signal) and (picking := _picking_conv(signal)) is not None:
+        signal = Signal.of(signal.draft, signal.terms, signal.offset)
+        both = composed(conv, picking, signal.shape)
+        signal, conv = (convolve(signal, picking), conv) if both is None else (signal, both)
     if not is_maps(signal) and (channels := _chosen_channels(signal)) is not None:
         mixing = np.eye(len(signal.offset), dtype=conv.weights.dtype)[channels]
         weights = np.einsum("oirc,ij->ojrc", ungrouped(conv).weights, mixing, optimize=True)
@@ -82,6 +86,26 @@ def _chosen_channels(signal: Signal) -> np.ndarray | None:
     maps = np.arange(signal.offset.size).reshape(signal.offset.shape)
     channels = signal.view[:, 0, 0] // maps[0].size
     return channels if np.array_equal(signal.view, maps[channels]) else None
+
+
+def _picking_conv(signal: Signal) -> Conv | None:
+    """The convolution that gives the view, if that crops maps or takes every nth row and column."""
+    if signal.offset.ndim != 3 or len(signal.shape) != 3 or _chosen_channels(signal) is not None:
+        return None
+    layer, size = signal.offset.shape, np.array(signal.shape[1:])
+    channels, *_ = np.unravel_index(signal.view[:, 0, 0], layer)
+    first, last = (np.array(np.unravel_index(signal.view[0, k, k], layer)[1:]) for k in (0, -1))
+    stride = np.maximum((last - first) // np.maximum(size - 1, 1), 1)
+    rows, columns = map(slice, first, last + 1, stride)
+    maps = np.arange(signal.offset.size).reshape(layer)
+    if not np.array_equal(signal.view, maps[channels, rows, columns]):
+        return None
+    stride = np.where(size > 1, stride, layer[1:])
+    kernel = np.maximum(first + 1, layer[1:] - size * stride + 1)  # the least that ends in time
+    check_unrolled(len(channels) * layer[0] * math.prod(kernel))
+    weights = np.zeros((len(channels), layer[0], *kernel), np.float32)
+    weights[range(len(channels)), channels, *first] = 1
+    return Conv(weights, stride=stride)
 
 
 def _through(conv: Conv, term: Term, signal: Signal) -> Any:
@@ -109,13 +133,15 @@ def mix_axis(signal: Signal, weights: np.ndarray, axis: int) -> Signal:
     return mixed.reshaped(-1, *others).moved(0, axis)
 
 
-def join(signals: Sequence[Signal], axis: int) -> Signal:
-    """Concatenate: each signal is mixed into its own stretch of the axis."""
-    lengths = [signal.shape[axis] for signal in signals]
+def join(parts: Sequence[Any], axis: int) -> Signal:
+    """Concatenate signals and constants: each signal is mixed into its own stretch of the axis."""
+    lengths = [part.shape[axis] for part in parts]
     check_unrolled(sum(lengths) ** 2)
     places = np.split(np.eye(sum(lengths), dtype=np.float32), np.cumsum(lengths)[:-1], axis=1)
-    parts = (mix_axis(signal, place, axis) for signal, place in zip(signals, places, strict=True))
-    return reduce(Signal.plus, parts)
+    pairs = zip(parts, places, strict=True)
+    mixed = (mix_axis(part, place, axis) for part, place in pairs if isinstance(part, Signal))
+    constants = [np.zeros(part.shape) if isinstance(part, Signal) else part for part in parts]
+    return reduce(Signal.plus, mixed).shifted(np.concatenate(constants, axis))
 
 
 def pad(signal: Signal, margins: np.ndarray, value: float) -> Signal:
@@ -130,10 +156,17 @@ def pad(signal: Signal, margins: np.ndarray, value: float) -> Signal:
         return _pad_maps(signal, margins[1:]).shifted(border)
     if len(shape) == 3 and not margins[2].any() and is_maps(signal.moved(2, 0)):
         return _pad_maps(signal.moved(2, 0), margins[:2]).moved(0, 2).shifted(border)
+    for axis in (0, 2) if len(shape) == 3 else ():
+        first = signal.moved(axis, 0)
+        is_picked = is_maps(first) or _picking_conv(first) or _chosen_channels(first) is not None
+        if margins[axis].any() and is_picked:  # more channels, as in the shortcut of a ResNet
+            placing = np.eye(shape[axis], len(first.view), -margins[axis, 0], np.float32)
+            others = margins * (np.arange(3) != axis)[:, None]
+            return pad(mix_axis(signal, placing, axis), others, 0).shifted(border)
     rows = np.flatnonzero(np.pad(np.ones(signal.shape, bool), margins))
     ones = np.ones(len(rows), np.float32)
-    placing = csr_array((ones, (rows, np.arange(len(rows)))), shape=(border.size, len(rows)))
-    return signal.multiplied(placing).reshaped(*shape).shifted(border)
+    spreading = csr_array((ones, (rows, np.arange(len(rows)))), shape=(border.size, len(rows)))
+    return signal.multiplied(spreading).reshaped(*shape).shifted(border)
 
 
 def _pad_maps(signal: Signal, margins: np.ndarray) -> Signal:

@@ -252,3 +252,34 @@ def test_mean_and_std_by_channel_are_exact_at_a_padded_border(tmp_path):
 def test_wrong_options_are_refused(tmp_path, options):
     with pytest.raises(SettingError, match=next(iter(options))):
         load_network(Graph((5,)).dense(3, 5).save(tmp_path), **options)
+
+
+@pytest.mark.parametrize("opset", [10, 13, 19])
+def test_int8_weights_at_any_opset(tmp_path, opset):
+    graph = Graph((4,), opset)
+    scale = np.array(0.02) if opset == 10 else np.array([0.01, 0.02, 0.04])
+    zero, axis = np.full(scale.shape, 3, np.int8), {} if opset == 10 else {"axis": 1}
+    rounded = graph.node("QuantizeLinear", graph.weights(4, 3), scale, zero, **axis)
+    graph.add("MatMul", graph.node("DequantizeLinear", rounded, scale, zero, **axis))
+    assert_matches(graph, tmp_path)
+
+
+@pytest.mark.parametrize("side", [8, 9])
+@pytest.mark.parametrize("way", ["pad", "concat", "offset", "channels last"])
+def test_the_shortcut_of_a_cifar_resnet_shares_its_weights(tmp_path, side, way):
+    graph = Graph((2, side, side)).conv(4, 2, pads=[1] * 4).add("Relu")
+    start, axes, margins = int(way == "offset"), [2, 3], [0, 1, 0, 0, 0, 3, 0, 0]
+    main = graph.node("Conv", graph.top, graph.weights(8, 4, 1 + start, 1 + start), strides=[2, 2])
+    if way == "channels last":
+        graph.add("Transpose", perm=[0, 2, 3, 1])
+        axes, margins = [1, 2], [0, 0, 0, 1, 0, 0, 0, 3]
+    graph.add("Slice", [start] * 2, [side] * 2, axes, [2, 2])
+    if way == "concat":
+        graph.add("Concat", np.full((1, *graph.shape), 0.5), axis=1)
+    else:
+        graph.add("Pad", margins)
+    if way == "channels last":
+        graph.add("Transpose", perm=[0, 3, 1, 2])
+    graph.add("Add", main).add("Relu").conv(2, 8, (1, 1))
+    network = assert_matches(graph, tmp_path)
+    assert Dense not in kinds(network) and len(network.layers) == 3

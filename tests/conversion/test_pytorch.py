@@ -1,5 +1,7 @@
 """These run where PyTorch is installed."""
 
+from argparse import Namespace
+
 import numpy as np
 import pytest
 
@@ -93,3 +95,48 @@ def test_data_sets_loaders_and_an_example_shape_are_taken():
         load_dataset(torch.utils.data.TensorDataset(x))
     network = load_network(torch.nn.Conv2d(1, 2, 3), input_shape=x[:1].shape)
     assert network.input_shape == (1, 4, 4)
+
+
+def chain():
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Conv2d(1, 2, 3), nn.ReLU(), nn.Flatten(), nn.Linear(2 * 4 * 4, 3))
+
+
+@pytest.mark.parametrize(
+    "packed",
+    [
+        lambda state: state,
+        lambda state: {f"module.{key}": value for key, value in state.items()},
+        lambda state: {"epoch": 3, "net": state, "best": np.float64(0.9), "args": Namespace(lr=1)},
+    ],
+)
+@pytest.mark.parametrize("is_zip", [True, False])
+def test_state_dicts_and_checkpoints(tmp_path, packed, is_zip):
+    x, path = torch.rand(2, 1, 6, 6), tmp_path / "model.pth"
+    torch.save(packed(chain().state_dict()), path, _use_new_zipfile_serialization=is_zip)
+    blank = chain().apply(lambda part: getattr(part, "reset_parameters", int)())
+    for network in (
+        load_network(path, "6x6-2c3-3o"),
+        load_network(path, blank, input_shape=(1, 6, 6)),
+    ):
+        np.testing.assert_allclose(network.forward(x.numpy()), chain()(x).detach(), atol=1e-6)
+
+
+def test_a_pickle_is_never_run(tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    for content in (chain(), Payload()):
+        torch.save(content, tmp_path / "model.pt")
+        with pytest.raises(DataError, match="holds a whole object"):
+            load_network(tmp_path / "model.pt", "6x6-2c3-3o")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_of_two_state_dicts_one_is_chosen(tmp_path):
+    states = {"model": {"weight": torch.eye(2)}, "ema": {"weight": 2 * torch.eye(2)}}
+    torch.save(states, path := tmp_path / "run.ckpt")
+    with pytest.raises(ModelError, match="Choose one with `output`"):
+        load_network(path)
+    assert load_network(path, output="ema").forward(np.ones((1, 2))).tolist() == [[2, 2]]

@@ -164,8 +164,8 @@ def test_a_dense_toolbox_network_is_scaled_for_its_dropout(tmp_path, has_bias):
 def test_the_papers_protocol_leaves_a_toolbox_network_as_it_is(tmp_path):
     savemat(tmp_path / "nn.mat", {"nn": {"W": cells(np.eye(2) * 9), "size": [2, 2]}})
     results = (
-        classify(tmp_path / "nn.mat", (np.eye(2), [0, 1]), neuron, backend="numpy")
-        for neuron in ("if", None)
+        classify(tmp_path / "nn.mat", (np.eye(2), [0, 1]), "if", protocol=name, backend="numpy")
+        for name in ("paper", None)
     )
     assert [result.settings["normalise"] for result in results] == ["none", "channel"]
 

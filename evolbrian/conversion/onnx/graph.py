@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from evolbrian.conversion.onnx.node import Final, Node, describe
+from evolbrian.conversion.onnx.node import Node, describe
 from evolbrian.conversion.onnx.operators import apply
-from evolbrian.conversion.signal import Signal, trace
+from evolbrian.conversion.signal import Final, Signal, trace
 from evolbrian.errors import DataError, ModelError, import_extra, unknown_name
 from evolbrian.networks import Network
 from evolbrian.networks.windows import Shape
@@ -45,9 +45,7 @@ def read_onnx(path: Path, input_shape: Shape | None = None, output: str | None =
         batched = signal.reshaped(1, *shape) if batch else signal
         values = constants | {inputs[0].name: batched}
         (result,) = _run(graph, [target], values, partial(Node, opset=opset, batch=batch))
-        if isinstance(result, Final):
-            return result.signal.finish(result.function)
-        if not isinstance(result, Signal):
+        if not isinstance(result, Signal | Final):
             raise ModelError(f"The output {target!r} does not depend on the input.")
         return result.finish()
 

@@ -46,15 +46,6 @@ _ON_CONSTANTS = REARRANGING | {
 }
 
 
-@dataclass(frozen=True)
-class Final:
-    """Logits with a function on top, after which a network can only end."""
-
-    signal: Signal
-    function: str
-    origin: str
-
-
 @dataclass
 class Node:
     proto: Any
@@ -117,7 +108,9 @@ class Node:
             for names in (feeds, self.proto.output)
         )
         graph = onnx.helper.make_graph([self.proto], "constant", sources, targets)
-        outputs = ReferenceEvaluator(graph, opsets={"": self.opset}).run(None, feeds)
+        # The reference has only the later versions of these two, which compute the same.
+        opset = max(self.opset, 21) if self.kind.endswith("uantizeLinear") else self.opset
+        outputs = ReferenceEvaluator(graph, opsets={"": opset}).run(None, feeds)
         return [np.asarray(output) for output in outputs]
 
 

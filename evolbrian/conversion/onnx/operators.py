@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from evolbrian.conversion.onnx import windows
-from evolbrian.conversion.onnx.node import REARRANGING, Final, Node, describe
-from evolbrian.conversion.signal import Signal
+from evolbrian.conversion.onnx.node import REARRANGING, Node, describe
+from evolbrian.conversion.signal import Final, Signal
 from evolbrian.conversion.spatial import batch_norm, join, mix_axis, pad
 from evolbrian.errors import ModelError
 
@@ -183,8 +183,6 @@ def _pad(node: Node) -> Signal:
 
 
 def _concat(node: Node) -> Signal:
-    if not all(isinstance(value, Signal) for value in node.inputs):
-        raise ModelError("it joins activations with constants.")
     return join(node.inputs, node.attributes["axis"]) if len(node.inputs) > 1 else node.signal
 
 
