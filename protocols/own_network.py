@@ -30,12 +30,11 @@ for name, options in protocols.items():
     result = results[name] = eb.classify(network, test, duration=200 * ms, seed=1, **options)
     print(f"{name}: {result.accuracy:.1f}% in {result.seconds['run']:.2f} s")
     result.plot(left, label=name)
-    # Constant input costs no synaptic operations, so the input is left out for all.
-    operations = result.data.synaptic_operations.drop_sel(layer="input").sum("layer").cumsum("time")
+    operations = result.data.synaptic_operations.sum("layer").cumsum("time")
     right.semilogx(operations, result.accuracy_over_time)
 for ax in (left, right):
     ax.axhline(result.ann_accuracy, color="black", linestyle=":", label="Analog network")
 left.legend()
-right.set(xlabel="Synaptic operations of the hidden layer, per image", xlim=(100, None))
+right.set(xlabel="Synaptic operations per image", xlim=(100, None))
 figure.savefig("own_network.png")
 plt.show()

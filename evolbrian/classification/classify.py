@@ -1,5 +1,6 @@
 """`classify`: a data set through a spiking network."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -16,7 +17,7 @@ from evolbrian.classification.preparation import (
     check_data,
     open_pair,
 )
-from evolbrian.classification.protocol import Choices, choose_protocol
+from evolbrian.classification.protocol import Choices, Protocol, choose_protocol
 from evolbrian.classification.recording import choose_recording, label_traces
 from evolbrian.classification.report import MAX_COUNTS, MAX_TRIALS, compare_layers
 from evolbrian.classification.run import NetworkRun
@@ -98,7 +99,7 @@ def classify(
             that the same call resumes a run that was stopped.
         progress: False hides the progress bar and the note about the backend.
     """
-    network, data = open_pair(network, data, mean=mean, std=std)
+    network, data = open_pair(network, data, {"dt": dt, "reset": reset}, mean=mean, std=std)
     items = choose_trials("trials", trials, len(data))
     choices = Choices(protocol, neuron, rule, reset, input, rate, duration, dt, readout)
     scaling = Scaling(normalise, percentile, calibration)
@@ -117,7 +118,7 @@ def classify(
         "The measures over time", 4 * per_step * chosen.steps, "Shorten the duration."
     )
     network = scaling.applied(network, method, chosen, data)
-    run = NetworkRun(network, chosen, precision, data, execution)
+    run = NetworkRun(network, chosen, precision, data, execution, items)
     recorded, places = choose_recording(run, record, record_trials, items)
 
     keys = noise_keys(data, items, execution.seed)
@@ -134,6 +135,7 @@ def classify(
         **chosen.to_json(),
     }
     summary = _summarise(run, items, result).assign_attrs(provenance(settings, execution))
+    _warn_if_silent(summary, chosen)
     if names != tuple(map(str, range(run.sizes[-1]))):
         unused = [""] * (run.sizes[-1] - len(names))
         summary = summary.assign_coords(class_name=("class", [*names, *unused]))
@@ -150,6 +152,17 @@ def classify(
         traces = result.traces or again.run(items[places], keys[:, places], None, recorded).traces
         by_layer = label_traces(run, recorded, items[places], traces)
     return delivered(Classification(summary, by_layer), execution)
+
+
+def _warn_if_silent(summary: xr.Dataset, protocol: Protocol) -> None:
+    spikes = summary["spikes"].values.sum(axis=0)[1:]
+    if protocol.readout == "spikes" and not spikes[-1]:
+        layer = list(protocol.neurons)[np.flatnonzero(spikes == 0)[0]]
+        warnings.warn(
+            f"The output layer never fired, so no class was predicted. The first silent layer is "
+            f"{layer!r}. Check the scale of the input, the duration and the time step.",
+            stacklevel=3,
+        )
 
 
 def _report(run: NetworkRun, items: np.ndarray, keys: np.ndarray) -> dict[str, xr.Variable]:

@@ -1,5 +1,6 @@
 """Batches of trials through a network: the commands that feed its program and read it."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
@@ -21,6 +22,7 @@ from evolbrian.engine.program import Check, Coded, Command, Flags, Get, Program,
 from evolbrian.engine.readout import CORRECT, LABELS, PREDICTIONS
 from evolbrian.engine.recording import Reading, Trace, Turn, play, windows
 from evolbrian.networks import INPUT, Connection, Conv, Dense, Network
+from evolbrian.networks.windows import Shape
 from evolbrian.synapses.projection import weights_name
 from evolbrian.synapses.wiring import Wiring, to_neurons
 
@@ -44,6 +46,7 @@ class AnalogInput(NamedTuple):
 class NetworkInputs(NamedTuple):
     chance: float  # of a spike in a step, at the value 1
     analog: list[AnalogInput]  # what the program does not weigh itself
+    shape: Shape
 
     @classmethod
     def of(
@@ -56,7 +59,7 @@ class NetworkInputs(NamedTuple):
                 if not inlet.is_analog:
                     continue
                 array, scale = f"{group_name(number)}.{inlet.bias}", planned.scale(target)
-                own = [c for c in layer.connections if (c.source, c.target) == (INPUT, target)]
+                own = [c for c in layer.connections if (c.source, c.inlet) == (INPUT, target)]
                 if (bias := network.bias(layer, target)) is None:
                     bias = np.zeros(planned.shape)
                 if not plan.analog:
@@ -66,14 +69,18 @@ class NetworkInputs(NamedTuple):
                 for index, item in enumerate(own):
                     weights = planned.weights(Wiring.of(network, layer, item), item, np.float64)
                     constants[f"{array}_weights_{index}"] = weights
-        return cls(rate * plan.dt, analog), constants
+        return cls(rate * plan.dt, analog, network.input_shape), constants
 
     def commands(
         self, plan: NetworkPlan, values: np.ndarray, part: slice, first: int, steps: int
     ) -> list[Set]:
         """For the trials `part` of a shard's values, in the window that starts at `first`."""
         if plan.has_events:
-            return [_events(plan, values, part, first, steps)]
+            return [Set(f"{group_name(0)}.{EVENTS}", _events(plan, values, part, first, steps))]
+        if plan.has_sequences and values.dtype == np.int32:  # events, several in a step
+            flags = _events(plan, values, part, first, steps)
+            counts = np.bincount(flags.places, minlength=math.prod(flags.shape))
+            return self._analog(plan, counts.reshape(-1, *self.shape) / self.chance, rows=steps)
         if plan.has_sequences:
             given = values[part, first : first + steps].swapaxes(0, 1)
             padded = np.zeros((steps, *given.shape[1:]), values.dtype)  # after its end, nothing
@@ -96,13 +103,13 @@ def _scaled(values: np.ndarray, factor: Any) -> Coded | np.ndarray:
     return Coded(values, _BYTE_VALUES * factor) if values.dtype == np.uint8 else values * factor
 
 
-def _events(plan: NetworkPlan, values: np.ndarray, part: slice, first: int, steps: int) -> Set:
+def _events(plan: NetworkPlan, values: np.ndarray, part: slice, first: int, steps: int) -> Flags:
     start, stop = np.searchsorted(values[0], [part.start, part.stop])
     spikes = values[:, start:stop]
     trial, neuron, step = spikes[:, (first <= spikes[2]) & (spikes[2] < first + steps)]
     width = (part.stop - part.start) * plan.inputs
     places = (step - first) * width + (trial - part.start) * plan.inputs + neuron
-    return Set(f"{group_name(0)}.{EVENTS}", Flags((steps, width), places))
+    return Flags((steps, width), places)
 
 
 class NetworkShard(NamedTuple):

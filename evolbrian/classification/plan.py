@@ -25,7 +25,7 @@ from evolbrian.synapses.build import schedule
 from evolbrian.synapses.cluster_means import cluster_means
 from evolbrian.synapses.intake import Intake
 from evolbrian.synapses.layer import LayerPlan, Turn
-from evolbrian.synapses.projection import Projection, weights_name
+from evolbrian.synapses.projection import BURST, Projection, weights_name
 from evolbrian.synapses.wiring import Wiring
 
 # What each readout sums over time. The class with the highest sum is the prediction.
@@ -158,7 +158,8 @@ class NetworkPlan(Plan):
         is_output = number == len(self.layers)
         counters = summed_readout(self.readout) if is_output else {}
         if number in self.counted:
-            counters["_count"] = (READOUTS["spikes"], np.int32)
+            each = f"*int({BURST})" if BURST in neuron.states else ""
+            counters["_count"] = (READOUTS["spikes"] + each, np.int32)
         frame = self.layers[number - 1].frame() if number else Frame(size=self.inputs)
         if number == 0 and self.has_events:
             batch.add_array(group, EVENTS, len(group), bool, self.window, index="_row_idx")

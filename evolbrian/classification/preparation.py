@@ -1,6 +1,7 @@
 """Make a network and a data set fit each other and a protocol."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +12,8 @@ from evolbrian.classification.encoders import check_range
 from evolbrian.classification.protocol import Protocol
 from evolbrian.conversion import load_network, normalise
 from evolbrian.conversion.calibration import as_dataset, spread_over
+from evolbrian.conversion.load import load_for_run
+from evolbrian.conversion.nir.conventions import Undetermined
 from evolbrian.conversion.normalisation import DEFAULT_METHOD, METHODS, with_ceiling
 from evolbrian.conversion.pytorch import needs_input_shape
 from evolbrian.datasets import Dataset, EventDataset, load_dataset
@@ -22,12 +25,19 @@ from evolbrian.errors import SettingError, check_choice
 from evolbrian.networks import INPUT, Network
 
 
-def open_pair(source: Any, data: Any, **options: Any) -> tuple[Network, Data]:
-    """`options` go to `load_network`."""
+def open_pair(
+    source: Any, data: Any, run: Mapping[str, Any] = {}, **options: Any
+) -> tuple[Network, Data]:
+    """`options` go to `load_network`, and so do settings of the `run` that the file leaves open."""
     items = load_dataset(data)
     if needs_input_shape(source):
         options["input_shape"] = (1, *items.shape) if len(items.shape) == 2 else items.shape
-    network = load_network(source, **options)
+    try:
+        network = load_for_run(source, run, **options)
+    except Undetermined as error:
+        if error.when_undriven is None or not isinstance(items, Dataset) or items.x.any():
+            raise
+        network = load_for_run(source, run, **options, **{error.setting: error.when_undriven})
     if network.metadata.get("byte_input") and not network.metadata.keys() & {
         "std",
         "normalisation",
@@ -46,7 +56,7 @@ def as_input_of(network: Network, data: Data) -> Data:
         return encoding_from_json(network.metadata["encoding"]).encode(data)
     if isinstance(data, EventDataset) or not _has_time_axis(data.shape, network):
         return data
-    if "trained_with" in network.metadata:
+    if "trained_with" in network.metadata or data.x.min() < 0 or np.any(data.x % 1):
         return SequenceDataset(data.x, data.y, data.name, data.classes)
     dt = getattr(network.output.neuron, "dt", None)
     return replace(EventDataset.from_raster(data.x, data.y, dt, data.name), classes=data.classes)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+import numpy as np
 from brian2 import Hz, ms, second
 
 from evolbrian.classification.encoders import EVENTS, INPUTS, SEQUENCE
@@ -86,6 +87,10 @@ class Protocol:
     steps: int
     readout: str
 
+    def counts_events(self, data: EventDataset) -> bool:
+        """Whether the events of one step arrive together, as frames do in other libraries."""
+        return data.length is not None or any(map(nir_kind, self.neurons.values()))
+
     def to_json(self) -> dict[str, Any]:
         described = {name: _describe(model) for name, model in self.neurons.items()}
         return {
@@ -141,6 +146,9 @@ def _suited_to(
     settings = {}
     if isinstance(data, SequenceDataset):
         settings["duration"] = data.steps * step * second
+        own = network.output.neuron and nir_kind(network.output.neuron) and network.output.neuron.dt
+        if own and not np.isclose(float(own), step, atol=0):
+            raise SettingError(f"Frames of real values need the network's own dt of {own}.")
     if isinstance(data, EventDataset):
         if duration is None:
             items = range(len(data)) if items is None else items
@@ -175,7 +183,9 @@ def _choose_models(
         return neurons
     check_named_by_layer(network, given, rule)
     return {
-        name: with_reset(model, reset) if reset and nir_kind(model) else model
+        name: with_reset(model, reset, name, network.metadata)
+        if reset and nir_kind(model)
+        else model
         for name, model in neurons.items()
     }
 

@@ -17,9 +17,11 @@ from evolbrian.engine.execution import Execution
 from evolbrian.engine.gpu import gpu_batch
 from evolbrian.engine.job import Cost
 from evolbrian.engine.population import model_operations
+from evolbrian.errors import BackendError
 from evolbrian.networks import INPUT, Network
 from evolbrian.synapses.intake import STRETCH, Intake, plan_intakes
 from evolbrian.synapses.layer import plan_layers
+from evolbrian.synapses.projection import BURST
 from evolbrian.synapses.wiring import Wiring, neuron_numbers
 
 _WINDOW = 256
@@ -37,18 +39,30 @@ class NetworkRun:
     dtype: type[np.floating]
     data: Dataset | EventDataset
     execution: Execution
+    items: np.ndarray  # all that may be run
 
     def __post_init__(self) -> None:
-        self.encoder = encoder(self.protocol.input)
+        data, dt = self.data, self.protocol.dt
+        #: Input neurons fire once a step, so several events at once go in as analog input.
+        self.is_crowded = (
+            isinstance(data, EventDataset)
+            and self.protocol.counts_events(data)
+            and any(data.is_crowded(item, dt) for item in self.items)
+        )
+        self.encoder = None if self.is_crowded else encoder(self.protocol.input)
         self.layers = plan_layers(
-            self.network, self.protocol.neurons, analog_input=not self.encoder
+            self.network, self.protocol.neurons, dt, analog_input=not self.encoder
         )
         self.sizes = [self.network.size(name) for name in self.network.shapes]
         fan_outs = {
             name: np.zeros(self.network.size(name), np.int64) for name in self.network.shapes
         }
-        for wiring in (wiring for layer in self.layers for wiring in layer.wirings):
-            fan_outs[wiring.source] += wiring.fan_out()
+        self.analog_fan_out = fan_outs[INPUT].copy()
+        for layer, planned in zip(self.network.layers, self.layers, strict=True):
+            for wiring in (Wiring.of(self.network, layer, item) for item in layer.connections):
+                is_spiking = wiring in planned.wirings
+                total = fan_outs[wiring.source] if is_spiking else self.analog_fan_out
+                total += wiring.fan_out()
         self.fan_outs = list(fan_outs.values())
         #: The output neuron of each class: maps are numbered in another order than their logits.
         self.neuron_of = neuron_numbers(self.layers[-1].shape, channels_last=True).reshape(-1)
@@ -63,13 +77,15 @@ class NetworkRun:
     ) -> NetworkResult:
         """The merged result of `items`, with the synaptic operations of every group filled in."""
         steps, trials = self.protocol.steps, len(items)
-        has_events = isinstance(self.data, EventDataset)
-        has_sequences = isinstance(self.data, SequenceDataset)
+        has_events = isinstance(self.data, EventDataset) and not self.is_crowded
+        has_sequences = isinstance(self.data, SequenceDataset) or self.is_crowded
         streamed = has_events * self.sizes[0] + has_sequences * 4 * sum(self.sizes)
         recorded = sum(self.network.size(name) * len(names) for name, names in record.items())
 
         def plan_for(backend: str) -> NetworkPlan:
             on_gpu = backend == "cuda"
+            if on_gpu and any(BURST in layer.neuron.states for layer in self.layers):
+                raise BackendError("Neurons that fire several spikes a step run only on the CPU.")
             tensor_cores = on_gpu and self.dtype is np.float32 and has_tensor_cores()
             intakes = plan_intakes(self.layers, tensor_cores=tensor_cores) if on_gpu else ()
             wanted = 1 if record else batch
@@ -99,9 +115,13 @@ class NetworkRun:
         job = NetworkJob.of(plan, self.network, self.fan_outs, self.protocol.rate, steps)
         merged = job.empty_result(trials)
 
+        analog_work: dict[range, np.ndarray] = {}
+
         def shard_of(part: range) -> NetworkShard:
             chosen = items[part.start : part.stop]
             inputs, labels = self._inputs(chosen), self.neuron_of[self.data.y[chosen]]
+            if self.encoder is None:
+                analog_work[part] = self._analog_work(inputs)
             return NetworkShard(inputs, labels, keys[:, part.start : part.stop])
 
         def collect(part: range, result: NetworkResult) -> None:
@@ -116,7 +136,21 @@ class NetworkRun:
         for number, fan_out in enumerate(self.fan_outs):
             if not plan.uneven[number]:
                 merged.tally[:, number, 1] = merged.tally[:, number, 0] * fan_out[0]
+        merged.tally[:, 0] += sum(analog_work.values())
         return merged
+
+    def _analog_work(self, inputs: np.ndarray) -> np.ndarray:
+        """By step, the input's spikes and operations. A value other than 0 uses its synapses."""
+        work = np.zeros((self.protocol.steps, 2), np.int64)
+        if self.is_crowded:
+            _, neurons, steps = inputs
+            for column, weights in enumerate([None, self.analog_fan_out[neurons]]):
+                work[:, column] = np.bincount(steps, weights, len(work))
+            return work
+        used = np.count_nonzero(inputs, axis=0).reshape(-1, self.sizes[0]) @ self.analog_fan_out
+        steps = len(used) if isinstance(self.data, SequenceDataset) else len(work)
+        work[:steps, 1] = used[: len(work)]
+        return work
 
     def _batch_size(
         self, backend: str, intakes: Sequence[Intake], streamed: int, wanted: int | None
@@ -183,7 +217,8 @@ class NetworkRun:
             return self.network.as_batch(
                 self.data.x[items] if is_bytes else self.data.values(items)
             )
-        spikes = [np.array(self.data.spikes(item, self.protocol.dt)) for item in items]
+        queue = not self.is_crowded
+        spikes = [np.array(self.data.spikes(item, self.protocol.dt, queue=queue)) for item in items]
         trials = np.repeat(np.arange(len(items)), [part.shape[1] for part in spikes])
         table = np.vstack([trials, np.hstack(spikes)])
         return table[:, table[2] < self.protocol.steps].astype(np.int32)

@@ -7,7 +7,13 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from evolbrian.cli.importing import import_options, open_network, plot_option, save_plot
+from evolbrian.cli.importing import (
+    NIR_LIBRARY,
+    import_options,
+    open_network,
+    plot_option,
+    save_plot,
+)
 from evolbrian.cli.output import json_option, print_json
 from evolbrian.errors import SettingError
 
@@ -23,6 +29,8 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option(
     "--neuron", type=click.Choice(["if", "lif"]), help="For a .nir TARGET; if by default."
 )
+@click.option("--for-library", type=NIR_LIBRARY, help="Write a .nir TARGET for its importer.")
+@click.option("--reset", type=click.Choice(["value", "subtract"]), help="Of a .nir MODEL.")
 @plot_option
 @json_option
 def convert(
@@ -31,6 +39,7 @@ def convert(
     out: Path | None,
     data: str | None,
     neuron: str | None,
+    for_library: str | None,
     plot: Path | None,
     as_json: bool,
     **options: Any,
@@ -51,11 +60,13 @@ def convert(
     from evolbrian.conversion import normalise, to_nir
     from evolbrian.storage import check_output
 
-    target = _checked_target([model, data, options["calibration"]], target, out, neuron)
+    target = _checked_target(
+        [model, data, options["calibration"]], target, out, neuron or for_library
+    )
     check_output(plot, "figure")
     if plot is not None and data is None:
         raise click.UsageError("--plot needs --data.")
-    network, items = open_network(model, options), None
+    network, items = open_network(model, options, reset=options.pop("reset")), None
     if data is not None:
         network, items = open_pair(network, data)
     scaling = Scaling(options["normalise"], options["percentile"], options["calibration"])
@@ -72,7 +83,7 @@ def convert(
         report = classify(network, items, normalise=kept, trials=trials, seed=0, report=True).report
         save_plot(report, plot)
     if target is not None and target.suffix.lower() == ".nir":
-        to_nir(network, target, neuron=neuron or "if")
+        to_nir(network, target, neuron=neuron or "if", library=for_library)
     elif target is not None:
         network.save(target)
     if as_json:
@@ -117,7 +128,7 @@ def _convert_model(source: str, target: Path | None, out: Path | None, as_json: 
 def _checked_target(
     inputs: list[str | None], target: Path | None, out: Path | None, neuron: str | None
 ) -> Path | None:
-    from evolbrian.conversion.nir.write import KIND
+    from evolbrian.conversion.nir.conventions import KIND
     from evolbrian.storage import check_output
 
     if target and out:
@@ -131,5 +142,5 @@ def _checked_target(
     except SettingError as error:
         raise click.UsageError(str(error)) from None
     if neuron and suffix != ".nir":
-        raise click.UsageError("--neuron goes with a .nir target. `classify` takes any neuron.")
+        raise click.UsageError("--neuron and --for-library go with a .nir target.")
     return path

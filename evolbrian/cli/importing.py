@@ -19,6 +19,7 @@ def _numbers(context: Any, parameter: Any, text: str | None) -> list[float] | No
         raise click.BadParameter(f"{text!r} is not like 0.1307 or 0.49,0.48,0.45.") from None
 
 
+NIR_LIBRARY = click.Choice(["nir", "norse", "sinabs", "snntorch", "spikingjelly"])
 _OPTIONS = [
     click.option(
         "--mean", callback=_numbers, help="Subtracted in training: one, or one a channel."
@@ -30,6 +31,7 @@ _OPTIONS = [
     click.option("--output-name", "output", help="The tensor, layer or entry of the file to take."),
     click.option("--classes", metavar="A,B,C", help="The label that each output stands for."),
     click.option("--nir-dt", type=float, metavar="MS", help="The step a NIR file was trained at."),
+    click.option("--nir-library", "library", type=NIR_LIBRARY, help="Which one wrote a NIR file."),
     click.option(
         "--normalise",
         type=click.Choice(["none", "model", "max", "percentile", "channel"]),
@@ -51,16 +53,16 @@ def import_options(command: Any) -> Any:
     return command
 
 
-def open_network(model: str, options: dict[str, Any]) -> "Network":
+def open_network(model: str, options: dict[str, Any], **stated: Any) -> "Network":
     """Takes the options that concern reading out of `options`."""
     from brian2 import ms
 
-    from evolbrian.conversion import load_network
+    from evolbrian.conversion.load import load_for_run
 
-    names = ("architecture", "mean", "std", "layout", "input_shape", "output", "classes")
+    names = ("architecture", "mean", "std", "layout", "input_shape", "output", "classes", "library")
     step = options.pop("nir_dt")
     reading = {name: options.pop(name) for name in names}
-    return load_network(model, dt=None if step is None else step * ms, **reading)
+    return load_for_run(model, options, dt=None if step is None else step * ms, **reading, **stated)
 
 
 def save_plot(report: "LayerReport", path: Path | None) -> None:

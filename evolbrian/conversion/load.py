@@ -12,6 +12,7 @@ from evolbrian.conversion import keras, pytorch
 from evolbrian.conversion.architecture import parse_shape
 from evolbrian.conversion.matlab import read_mat
 from evolbrian.conversion.nir import is_graph, read_nir
+from evolbrian.conversion.nir.conventions import Undetermined
 from evolbrian.conversion.onnx import read_onnx
 from evolbrian.conversion.stack import read_stack
 from evolbrian.conversion.standardisation import fold_standardisation
@@ -39,6 +40,8 @@ def load_network(
     layout: str | None = None,
     output: str | None = None,
     dt: Any = None,
+    library: str | None = None,
+    reset: str | None = None,
     classes: Any = None,
 ) -> Network:
     """Open a network that computes exactly what its source does, or refuse and name the cause.
@@ -55,7 +58,10 @@ def load_network(
         input_shape: The shape of one item, for a module or a file that leaves it open.
         layout: "torch" or "keras", for bare weights whose shapes fit both.
         output: The ONNX tensor or Keras layer to end at; or the entry of a .mat or .pt file.
-        dt: The time step that a NIR network was trained with, which NIR does not store.
+        dt: The time step that a NIR network was trained with, where the file leaves it open.
+        library: The one that wrote a NIR graph, where the file does not show it: "snntorch",
+            "norse", "sinabs" or "spikingjelly". "nir" reads it by the specification.
+        reset: "value" or "subtract", for a NIR graph.
         classes: The label that each output stands for, if not its number from 0.
 
     Example:
@@ -65,7 +71,7 @@ def load_network(
     shape = None if input_shape is None else _shape(input_shape)
     options = dict(
         architecture=architecture, input_shape=shape, layout=layout, output=output, dt=dt
-    )
+    ) | dict(library=library, reset=reset)
     given = {key: value for key, value in options.items() if value is not None}
     name, kind, read = _reader(source)
     for unused in given.keys() - inspect.signature(read).parameters.keys():
@@ -76,6 +82,17 @@ def load_network(
     if classes is not None:
         network = _with_classes(network, classes)
     return fold_standardisation(network, mean, std)
+
+
+def load_for_run(source: Any, run: Mapping[str, Any], **options: Any) -> Network:
+    """`load_network`, with what a file leaves open taken from the settings of the `run`."""
+    while True:
+        try:
+            return load_network(source, **options)
+        except Undetermined as error:
+            options[error.setting] = run.get(error.setting)
+            if options[error.setting] is None:
+                raise
 
 
 def _with_classes(network: Network, classes: Any) -> Network:

@@ -77,17 +77,25 @@ class EventDataset:
             return max(1, math.ceil(self.length / dt - 1e-6))
         return 1 + max(int(_step_of(self.events(item)[1].max(initial=0), dt)) for item in items)
 
-    def spikes(self, item: int, dt: float) -> tuple[np.ndarray, np.ndarray]:
+    def spikes(self, item: int, dt: float, *, queue: bool = True) -> tuple[np.ndarray, np.ndarray]:
         """The neuron and the step of each spike.
 
-        A neuron fires once a step, so an event that finds its step taken waits for the next.
+        With `queue`, a neuron fires once a step, so an event that finds its step taken waits.
         """
         neurons, times = self.events(item)
         steps = _step_of(times, dt)
+        if not queue:
+            return neurons, steps
         # One long time line on which each neuron has its own stretch.
         stretch = int(steps.max(initial=0)) + len(steps) + 1
         line, rank = np.sort(neurons * stretch + steps), np.arange(len(steps))
         return np.divmod(np.maximum.accumulate(line - rank) + rank, stretch)
+
+    def is_crowded(self, item: int, dt: float) -> bool:
+        """Whether some neuron has several events in one step."""
+        neurons, steps = self.spikes(item, dt, queue=False)
+        places = np.sort(steps * math.prod(self.shape) + neurons)
+        return bool(np.any(places[1:] == places[:-1]))
 
     def as_values(self, items: Any = None, duration: Any = None, unit: float = 1) -> Dataset:
         """The number of events of each input neuron up to `duration`, in multiples of `unit`."""

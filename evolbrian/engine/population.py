@@ -16,6 +16,7 @@ from evolbrian.model import Neuron
 from evolbrian.model.group import on_gpu
 from evolbrian.model.quantities import unit_name
 from evolbrian.synapses.intake import STRETCH, Intake
+from evolbrian.synapses.projection import BURST
 
 TRIALS = "control._trials"  # how many trials of the batch are in use
 KEYS = ("control._key_a", "control._key_b")
@@ -125,6 +126,7 @@ class Batch:
         )  # fmt: skip
         if links is not None:
             arrays = arrays | self._linked_arrays(group, links)
+            arrays |= {"_burst": (group, BURST)} if BURST in neuron.states else {}
             layout |= {"column": links.tally_column, "intake": links.intake}
         updater = group.state_updater
         stepper = Step(

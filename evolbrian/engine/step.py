@@ -101,6 +101,8 @@ class Step(TemplateRunner):
         tally = self.array("_tally").reshape(self.window, -1)[
             self.timestep % self.window, self.column :
         ]
+        if "_burst" in self.variables:
+            spikes = np.repeat(spikes, self.array("_burst")[spikes].astype(int))
         tally[0] = len(spikes)
         if "_fan_out" in self.variables:
             tally[1] = self.array("_fan_out")[spikes % self.size].sum()

@@ -2,13 +2,23 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from brian2 import second
 
 from evolbrian.errors import ModelError
 from evolbrian.model import Neuron
+from evolbrian.model.quantities import positive_setting
 from evolbrian.networks.windows import Shape, Window, integers
+
+
+class Delayed(NamedTuple):
+    target: str | None
+    seconds: float
+
+
+type Target = str | Delayed | None  # a variable of the layer's model; None is its `input`
 
 
 def finite_array(name: str, value: Any, ndim: int | None = None) -> np.ndarray:
@@ -31,19 +41,30 @@ class Connection:
     """`source` names the layer that is read, or "input"; by default it is the previous layer.
 
     `bias` has one value a channel, or the shape of the layer. `target` names the variable of the
-    layer's model that the connection adds to; by default it is the model's `input`.
+    layer's model that the connection adds to; by default it is the model's `input`. `delay` holds
+    back its spikes and its bias by so long, rounded to whole steps.
     """
 
     _: KW_ONLY
     source: str | None = None
     bias: Any = None
     target: str | None = None
+    delay: Any = None
 
     def __post_init__(self) -> None:
         if self.target is not None and not (isinstance(self.target, str) and self.target):
             raise ModelError(f"target must be the name of a variable, not {self.target!r}.")
         if self.bias is not None:
             self._set(bias=finite_array("bias", self.bias))
+        if self.delay is not None:
+            is_zero = not isinstance(self.delay, str) and not np.any(np.asarray(self.delay))
+            seconds = 0 if is_zero else positive_setting("delay", self.delay, second)
+            self._set(delay=seconds * second if seconds else None)
+
+    @property
+    def inlet(self) -> Target:
+        """Connections with the same one add to the same variable."""
+        return self.target if self.delay is None else Delayed(self.target, float(self.delay))
 
     def _set(self, **fields: Any) -> None:
         for name, value in fields.items():
@@ -60,6 +81,7 @@ class Connection:
         weights = getattr(self, "weights", None)
         extent = getattr(self, "size", None) if weights is None else weights.shape
         target = f" to {self.target}" if self.target else ""
+        target += "" if self.delay is None else f" after {float(self.delay) * 1e3:g} ms"
         return f"{type(self).__name__}({'x'.join(map(str, extent or ()))}{target})"
 
 

@@ -34,7 +34,11 @@ def write_parts(network: Parts, path: PathLike) -> None:
         described: dict[str, Any] = {"type": type(connection).__name__}
         for field in fields(connection):
             value = getattr(connection, field.name)
-            if isinstance(value, np.ndarray):
+            if field.name == "delay":
+                if value is None:
+                    continue  # so that version 0.1.0 can open the file too
+                value = f"{float(value)!r}*second"
+            elif isinstance(value, np.ndarray):
                 key = f"{field.name}_{len(arrays)}"
                 arrays[key], value = value, {"array": key}
             described[field.name] = value

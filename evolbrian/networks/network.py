@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from evolbrian.errors import DataError, ModelError, SettingError, unknown_name
-from evolbrian.networks.connections import Connection, Conv, Dense, Layer
+from evolbrian.networks.connections import Connection, Conv, Dense, Layer, Target
 from evolbrian.networks.files import Parts, read_parts, write_parts
 from evolbrian.networks.outputs import OUTPUT_FUNCTIONS
 from evolbrian.networks.windows import Shape, integers
@@ -71,20 +71,20 @@ class Network:
 
     @property
     def has_analog_form(self) -> bool:
-        """False for a network that is recurrent, or that is tied to its own neurons."""
-        has_targets = any(item.target for layer in self.layers for item in layer.connections)
+        """False for a network that is recurrent, has delays, or is tied to its own neurons."""
+        has_targets = any(item.inlet for layer in self.layers for item in layer.connections)
         return not (self.is_recurrent or has_targets or self.metadata.get("spiking"))
 
     def size(self, name: str) -> int:
         return math.prod(self.shapes[name])
 
-    def bias(self, layer: Layer, target: str | None = None) -> np.ndarray | None:
+    def bias(self, layer: Layer, target: Target = None) -> np.ndarray | None:
         """The summed bias of each neuron, in the layer's shape; None if it has no bias."""
         shape = self.shapes[layer.name]
         biases = [
             _spread(item.bias, shape)
             for item in layer.connections
-            if item.bias is not None and item.target == target
+            if item.bias is not None and item.inlet == target
         ]
         return np.sum(biases, axis=0, dtype=float) if biases else None
 

@@ -24,7 +24,7 @@ from evolbrian.networks import INPUT, Network
 from evolbrian.neurons import Evol
 from evolbrian.synapses.cluster_means import cluster_means
 from evolbrian.synapses.layer import SLOT, LayerPlan, Turn, choose_neurons, plan_layers
-from evolbrian.synapses.projection import Projection, weights_name
+from evolbrian.synapses.projection import Projection, refuse_bursts, weights_name
 from evolbrian.synapses.stock import check_synapse_count, prepare_for_standalone, stock_synapses
 from evolbrian.synapses.wiring import to_shape
 
@@ -110,7 +110,7 @@ def build(
             channel, row, column. The layers share its clock. By default a silent `PoissonGroup`,
             with the models' step.
         synapses: "stock" gives `Synapses` with the weights in `w`; "shared" keeps one copy of
-            the weights, which is faster and smaller but allows no delays or plasticity.
+            the weights, which is faster and smaller but allows no `synapse_options`.
         rate: The input rate that stands for the value 1. It scales the biases.
         batch: Independent copies of the network, one after the other in every group.
         synapse_options: For stock synapses: `model` and `on_pre` lines to add, and other
@@ -126,15 +126,17 @@ def build(
             f"A batch of {batch} passes Brian2's limit of {MAX_GROUP_SIZE:,} neurons."
         )
     bias_rate = positive_setting("rate", rate, Hz)
-    plans = plan_layers(network, choose_neurons(network, neuron, default=Evol()))
+    inputs, neurons = batch * network.size(INPUT), choose_neurons(network, neuron, default=Evol())
+    refuse_bursts(neurons.values(), "A Brian2 script")
+    steps = [model.dt for model in neurons.values() if model.dt is not None]
+    silent = partial(PoissonGroup, inputs, 0 * Hz, **timing(min(steps, default=None)))
+    feed = silent() if source is None else _checked(source, inputs)
+    plans = plan_layers(network, neurons, float(feed.clock.dt))
     if is_stock:
         wirings = [wiring for plan in plans for wiring in plan.wirings]
         check_synapse_count(batch * sum(int(wiring.fan_out().sum()) for wiring in wirings))
 
-    inputs = batch * network.size(INPUT)
-    steps = [plan.neuron.dt for plan in plans if plan.neuron.dt is not None]
-    silent = partial(PoissonGroup, inputs, 0 * Hz, **timing(min(steps, default=None)))
-    layers = Layers(network, silent() if source is None else _checked(source, inputs), name)
+    layers = Layers(network, feed, name)
     if source is None:
         layers.contained_objects.append(layers.source)
     first_order = _order_after(layers.source)

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 from evolbrian.errors import ModelError, unknown_name
 from evolbrian.model import Neuron
 from evolbrian.model.ports import TOTAL, Port, connect, extend
 from evolbrian.model.quantities import unit_name
+from evolbrian.networks.connections import Delayed, Target
 
-type Target = str | None  # a variable of the model; None is its `input`
+MAX_DELAY_STEPS = 250
 
 
 class Inlet(NamedTuple):
@@ -21,19 +23,47 @@ class Inlet(NamedTuple):
     is_analog: bool = False  # the bias also holds what the input sends
 
 
-def with_inlets(neuron: Neuron, targets: Sequence[Target]) -> tuple[Neuron, dict[Target, Inlet]]:
+def with_inlets(
+    neuron: Neuron, targets: Sequence[Target], dt: float
+) -> tuple[Neuron, dict[Target, Inlet]]:
     """The model, made ready for synapses onto each of the targets."""
     if neuron.threshold is None:
         raise ModelError(f"{neuron.name} has no threshold, so it cannot pass on spikes.")
-    inlets = {}
-    for number, target in enumerate(sorted(set(targets), key=lambda name: (name is None, name))):
-        suffix = "" if target is None else f"_{number}"
-        neuron, inlets[target] = _with_inlet(neuron, target, suffix)
+    inlets: dict[Target, Inlet] = {}
+    delayed = sorted((item for item in set(targets) if isinstance(item, Delayed)), key=str)
+    names = {item.target if isinstance(item, Delayed) else item for item in targets}
+    for number, name in enumerate(sorted(names, key=lambda name: (name is None, name))):
+        suffix = "" if name is None else f"_{number}"
+        neuron, inlets[name] = _with_inlet(neuron, name, suffix)
+        steps = {item: round(item.seconds / dt) for item in delayed if item.target == name}
+        if steps:
+            neuron, inlets[name], line = _with_line(
+                neuron, inlets[name], max(steps.values()), suffix
+            )
+            for index, (item, count) in enumerate(steps.items()):
+                bias = f"delayed_bias{suffix}_{index}"
+                inlets[item] = Inlet(line[count], False, "", inlets[name].is_scaled, bias)
     return neuron, inlets
 
 
+def _with_line(neuron: Neuron, inlet: Inlet, steps: int, suffix: str) -> tuple[Neuron, Inlet, Any]:
+    """A variable for each step of delay. What they hold moves one closer to the inlet each step."""
+    if steps > MAX_DELAY_STEPS:
+        raise ModelError(f"A delay of {steps} steps is past the limit of {MAX_DELAY_STEPS}.")
+    line = [f"input{suffix}_due_in_{count}" for count in range(steps + 1)]
+    unit = unit_name(neuron.dimensions(inlet.variable))
+    shift = [f"{near} = {far}" for near, far in pairwise([*line, f"0*{unit}"])]
+    code = "\n".join([f"{inlet.variable} += {line[0]}", *shift, inlet.delivery])
+    # A reset that names them makes them states, with no equations for the method to solve.
+    longer = neuron.derive(
+        equations="\n".join([neuron.arguments()["equations"], *(f"{x} : {unit}" for x in line)]),
+        reset="\n".join([neuron.reset or "", *(f"{name} = {name}" for name in line)]),
+    )
+    return longer, inlet._replace(delivery=code), line
+
+
 @lru_cache(16)  # the layers of a network mostly share one model
-def _with_inlet(neuron: Neuron, target: Target, suffix: str) -> tuple[Neuron, Inlet]:
+def _with_inlet(neuron: Neuron, target: str | None, suffix: str) -> tuple[Neuron, Inlet]:
     name, known = target or neuron.input, [*neuron.states, *neuron.parameters]
     if name is None:
         raise ModelError(

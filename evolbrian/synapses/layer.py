@@ -16,9 +16,10 @@ from evolbrian.model import Neuron
 from evolbrian.model.group import declare_group
 from evolbrian.model.quantities import unit_name
 from evolbrian.networks import INPUT, Connection, Layer, Network
+from evolbrian.networks.connections import Target
 from evolbrian.networks.windows import Shape
 from evolbrian.neurons import find_neuron
-from evolbrian.synapses.inlets import Inlet, Target, with_inlets
+from evolbrian.synapses.inlets import Inlet, with_inlets
 from evolbrian.synapses.wiring import Wiring, to_neurons
 
 # Brian2's default schedule would delay a spike by one step a layer. Instead, each layer takes
@@ -149,14 +150,14 @@ class LayerPlan:
 
 
 def plan_layers(
-    network: Network, neurons: Mapping[str, Neuron], *, analog_input: bool = False
+    network: Network, neurons: Mapping[str, Neuron], dt: float, *, analog_input: bool = False
 ) -> list[LayerPlan]:
     """With `analog_input`, what a layer gets from the input becomes part of its bias."""
     plans = []
     for layer in network.layers:
         wirings = [Wiring.of(network, layer, connection) for connection in layer.connections]
         analog = [item for item in wirings if analog_input and item.source == INPUT]
-        neuron, inlets = with_inlets(neurons[layer.name], [item.target for item in wirings])
+        neuron, inlets = with_inlets(neurons[layer.name], [item.target for item in wirings], dt)
         for target, inlet in inlets.items():
             if any(item.target == target for item in analog):
                 inlets[target] = inlet._replace(is_analog=True)

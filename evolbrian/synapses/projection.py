@@ -1,15 +1,29 @@
 """Synapses that keep one copy of the weights for all positions and all trials of a batch."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from brian2 import Group, NeuronGroup, prefs
 from scipy.sparse import csr_array
 
+from evolbrian.errors import ModelError
+from evolbrian.model import Neuron
 from evolbrian.model.group import on_gpu
 from evolbrian.synapses.runner import TemplateRunner
 from evolbrian.synapses.wiring import Wiring, to_neurons, to_shape
+
+#: A state variable that says how many spikes a neuron fired at once, where it can be several.
+BURST = "burst_size"
+
+
+def refuse_bursts(neurons: Iterable[Neuron], where: str) -> None:
+    if any(BURST in neuron.states for neuron in neurons):
+        raise ModelError(
+            f"{where} has one spike a step, but these neurons fire several, as in sinabs. Open the "
+            'file with library="nir" and reset="subtract" to fire the others in later steps.'
+        )
 
 
 def weights_name(index: int) -> str:
@@ -47,6 +61,9 @@ class Projection(TemplateRunner):
             arrays = {"_flags": (source, "_fired"), "_target": (target, variable)}
         elif on_gpu():
             owned["_flags"] = (f"_flags_{index}", len(source), bool)
+        self.has_bursts = BURST in source.variables
+        if self.has_bursts:
+            arrays["_burst"] = (source, BURST)
         for name, size, dtype in owned.values():
             target.variables.add_array(
                 name, size=size, dtype=dtype or prefs.core.default_float_dtype
@@ -74,6 +91,8 @@ class Projection(TemplateRunner):
         spikespace = self.array("_source_spikespace")
         spikes = spikespace[: spikespace[-1]] - self.first_source
         spikes = spikes[(spikes >= 0) & (spikes < self.trials * wiring.inputs)]
+        if self.has_bursts:
+            spikes = np.repeat(spikes, self.array("_burst")[spikes].astype(int))
         if len(spikes):
             target = self.array("_target").reshape(self.trials, -1)
             target += self._dense(spikes) if wiring.kind == "dense" else self._windowed(spikes)
@@ -94,7 +113,7 @@ class Projection(TemplateRunner):
             fired = self.array("_counts")
         else:
             fired = np.zeros(self.trials * wiring.inputs, weights.dtype)
-        fired[spikes] += 1
+        np.add.at(fired, spikes, fired.dtype.type(1))
         x = to_shape(fired.reshape(self.trials, -1), wiring.source_shape, wiring.channels_last)
         if wiring.kind == "conv":
             added = wiring.window.correlate(x, wiring.unpack_kernels(weights))

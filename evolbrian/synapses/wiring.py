@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from evolbrian.networks import INPUT, AveragePool, Connection, Conv, Dense, Layer, Network
+from evolbrian.networks.connections import Target
 from evolbrian.networks.windows import Shape, Window
 
 _NO_WINDOW = Window((1, 1), (1, 1), (0, 0, 0, 0))
@@ -46,14 +47,14 @@ class Wiring:
     source: str
     source_shape: Shape
     target_shape: Shape
-    target: str | None = None
+    target: Target = None
     window: Window = _NO_WINDOW
     groups: int = 1
 
     @classmethod
     def of(cls, network: Network, layer: Layer, connection: Any) -> "Wiring":
         source = str(connection.source)
-        ends = (source, network.shapes[source], network.shapes[layer.name], connection.target)
+        ends = (source, network.shapes[source], network.shapes[layer.name], connection.inlet)
         if isinstance(connection, Dense):
             return cls("dense", *ends)
         if isinstance(connection, Conv):

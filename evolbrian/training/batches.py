@@ -23,16 +23,17 @@ def reader(network: Network, data: Any, protocol: Protocol) -> Callable[[np.ndar
         return lambda items: network.as_batch(data.values(items))
     shape = (protocol.steps, math.prod(data.shape))
 
-    @lru_cache(8 * _CACHED_BYTES // math.prod(shape))  # reading a recording is slow
-    def packed(item: int) -> np.ndarray:
-        neurons, steps = data.spikes(item, protocol.dt)
-        raster, inside = np.zeros(shape, bool), steps < protocol.steps
-        raster[steps[inside], neurons[inside]] = True
-        return np.packbits(raster, axis=1)
+    @lru_cache(_CACHED_BYTES // (4 * len(data.events(0)[0]) + 1000))  # reading a recording is slow
+    def places_of(item: int) -> np.ndarray:
+        neurons, steps = data.spikes(item, protocol.dt, queue=not protocol.counts_events(data))
+        places = (steps * shape[1] + neurons)[steps < protocol.steps]
+        return places.astype(np.int32)
 
     def rasters(items: np.ndarray) -> np.ndarray:
-        flags = np.unpackbits([*map(packed, items)], axis=2, count=shape[1])
-        return flags.reshape(len(items), protocol.steps, *data.shape)
+        counts = np.zeros((len(items), math.prod(shape)), np.uint16)
+        for row, item in zip(counts, items, strict=True):
+            np.add.at(row, places_of(item), np.uint16(1))
+        return counts.reshape(len(items), protocol.steps, *data.shape)
 
     return rasters
 

@@ -29,6 +29,7 @@ from evolbrian.networks import Layer, Network
 from evolbrian.neurons import LIF
 from evolbrian.storage import PathLike
 from evolbrian.synapses.layer import choose_neurons
+from evolbrian.synapses.projection import refuse_bursts
 from evolbrian.training.batches import fingerprint, reader
 from evolbrian.training.checkpoint import Checkpoint
 from evolbrian.training.connections import is_quick_in_loops
@@ -187,6 +188,7 @@ def _with_neurons(network: Network, neuron: Any) -> Network:
     if network.metadata.get("spiking"):
         check_named_by_layer(network, neuron)
     neurons = choose_neurons(network, neuron, LIF())
+    refuse_bursts(neurons.values(), "Training")
     layers = [
         Layer(*layer.connections, name=layer.name, neuron=neurons[layer.name])
         for layer in network.layers

@@ -38,7 +38,7 @@ class Unrolled:
     ) -> None:
         self.network, self.protocol, self.dtype = network, protocol, dtype
         source = encoder(protocol.input)
-        plans = plan_layers(network, protocol.neurons, analog_input=source is None)
+        plans = plan_layers(network, protocol.neurons, protocol.dt, analog_input=source is None)
         self.plans, self._is_analog = {plan.name: plan for plan in plans}, source is None
         # Random calls are numbered as in `classify`, so that a seed gives both the same noise.
         self._sites = itertools.count()
@@ -128,7 +128,7 @@ class Unrolled:
                 for item, weights in zip(layer.connections, tree[name]["weights"], strict=True):
                     if item.source in shapes:
                         sent = self._send(layer, item, weights, latest[str(item.source)][None])[0]
-                        _add(inputs, self.plans[name].inlets[item.target].variable, sent)
+                        _add(inputs, self.plans[name].inlets[item.inlet].variable, sent)
                 states[name], *outputs = self.dynamics[name].step(
                     states[name], givens[name] | biases, inputs, number, is_smooth
                 )
@@ -151,9 +151,9 @@ class Unrolled:
         for item, weights, bias in zip(
             layer.connections, own["weights"], own["biases"], strict=True
         ):
-            inlet = plan.inlets[item.target]
+            inlet = plan.inlets[item.inlet]
             if bias is not None:
-                spread = self.learnables.per_neuron(layer.name, bias) * plan.scale(item.target)
+                spread = self.learnables.per_neuron(layer.name, bias) * plan.scale(item.inlet)
                 _add(biases, inlet.bias, spread[None, None])
             if item.source in spikes:
                 sent = self._send(layer, item, weights, spikes[str(item.source)])
@@ -176,7 +176,7 @@ class Unrolled:
         x = jnp.cumsum(fired, axis=0) if counts else fired
         x = to_shape(x.reshape(-1, x.shape[2]), self.network.shapes[source], source != INPUT)
         sent = to_neurons(apply(connection, weights, x), self.network.shapes[layer.name])
-        sent = sent.reshape(*fired.shape[:2], -1) * self.plans[layer.name].scale(connection.target)
+        sent = sent.reshape(*fired.shape[:2], -1) * self.plans[layer.name].scale(connection.inlet)
         return jnp.diff(sent, axis=0, prepend=0) if counts else sent
 
 

@@ -3,7 +3,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from brian2 import Network, SpikeGeneratorGroup, SpikeMonitor, ms
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.signal import correlate
 
@@ -34,7 +34,10 @@ def spikes_of(network, raster, **options):
 
 def test_the_reference_neuron_fires_at_the_exact_times(shared):
     table = np.loadtxt(shared("models/lif_exact.csv"), delimiter=",")
-    network, exact = eb.load_network(shared("models/lif_norse.nir")), np.flatnonzero(table[:, 2])
+    network, exact = (
+        eb.load_network(shared("models/lif_norse.nir"), dt=0.1 * ms),
+        np.flatnonzero(table[:, 2]),
+    )
     np.testing.assert_allclose(np.flatnonzero(spikes_of(network, table[:, :1])), exact, atol=1)
 
     steps = np.flatnonzero(table[:, 0])
@@ -113,13 +116,14 @@ def test_a_subgraph_with_a_loop_is_opened():
 def test_an_output_without_spikes_is_read_from_what_it_integrates(leaky):
     graph = chain((2,), nir.Scale(np.full(2, 2.0)), integrators(2), nir.Linear(-np.eye(2)), *leaky)
     raster = np.broadcast_to(np.eye(2)[:, None], (2, 10, 2))
-    assert eb.classify(graph, (raster, [1, 0]), backend="numpy").accuracy == 100
+    assert eb.classify(graph, (raster, [1, 0]), dt=1 * ms, backend="numpy").accuracy == 100
 
 
 @pytest.mark.parametrize(
     ("nodes", "edges", "message"),
     [
-        ([nir.Delay(np.ones(2)), integrators(2)], [], "Delay node 'n0'"),
+        ([nir.Delay(-np.ones(2)), integrators(2)], [], "Delay node 'n0'"),
+        ([nir.Threshold(np.ones(2)), integrators(2)], [], "Threshold node 'n0'"),
         ([nir.Linear(np.ones((2, 3))), integrators(2)], [], "Linear node 'n0'"),
         ([nir.Linear(np.ones((2, 2))), integrators(2)], [("n0", "n0")], "no neurons"),
         ([nir.I(np.ones(2)), integrators(2)], [], "no spikes"),
@@ -129,7 +133,7 @@ def test_an_output_without_spikes_is_read_from_what_it_integrates(leaky):
 )
 def test_a_refusal_names_the_node(nodes, edges, message):
     with pytest.raises(ModelError, match=message):
-        eb.load_network(chain((2,), *nodes, edges=edges))
+        eb.load_network(chain((2,), *nodes, edges=edges), dt=1 * ms)
 
 
 def test_a_truncated_file_is_refused(tmp_path):
@@ -174,10 +178,96 @@ def test_an_exported_network_fires_the_same_spikes(tmp_path, neuron):
         (eb.Conv(np.ones((1, 1, 1, 1)), bias=np.eye(4)[None]), "if", "one bias a channel"),
         (eb.AveragePool(2), "evol", "no Evol"),
         (eb.AveragePool(2), eb.IF(reset="subtract"), "subtraction"),
-        (eb.AveragePool(2), eb.IF(v=0.5), "start at 0"),
+        (eb.AveragePool(2), eb.IF(v=0.5), "start at rest"),
     ],
 )
 def test_export_refuses_what_nir_cannot_hold(tmp_path, connection, neuron, message):
     with pytest.raises(ModelError, match=message):
         eb.to_nir(eb.Network((1, 4, 4), [connection]), tmp_path / "no.nir", neuron=neuron)
     assert not list(tmp_path.iterdir())
+
+
+def leaky(size=1, **fields):
+    values = {"tau": 4e-3, "r": 1.0, "v_leak": 0.0, "v_threshold": 1.0, "v_reset": 0.0} | fields
+    return nir.LIF(**{key: np.full(size, value) for key, value in values.items()})
+
+
+def test_a_time_step_that_the_file_leaves_open_is_asked_for():
+    graph, raster = chain((1,), nir.Scale(np.full(1, 2.0)), leaky()), np.ones((20, 1))
+    with pytest.raises(SettingError, match="does not determine its time step"):
+        eb.classify(graph, (raster[None], [0]))
+    # v is 2 (1 - 0.75^n), which passes 1 on the third step.
+    assert eb.classify(graph, (raster[None], [0]), dt=1 * ms).output_counts.item() == 6
+
+
+def test_neurons_start_at_rest_and_a_silent_output_is_reported():
+    graph = chain((1,), leaky(v_leak=-0.065, v_threshold=-0.05, v_reset=-0.07))
+    with pytest.warns(UserWarning, match="never fired.* 'n0'"):
+        result = eb.classify(graph, (np.zeros((1, 5, 1)), [0]), record="v", dtype="float64")
+    assert result.traces["n0"].v.values == pytest.approx(-0.065)
+
+
+@pytest.mark.parametrize("tau", [[np.inf, np.inf], [np.inf, 1e-4]])
+def test_an_infinite_time_constant_means_no_leak(tau):
+    graph = chain((2,), nir.Scale(np.full(2, 0.4)), leaky(2, tau=tau, r=np.divide(tau, 1e-4)))
+    assert spikes_of(graph, np.ones((20, 2))).sum(axis=0).tolist() == [6, 6 * (tau[1] > 1)]
+
+
+@pytest.mark.parametrize("kind", ["counts", "bytes", "real", "recording"])
+def test_all_of_a_frame_arrives_within_its_step(kind, backend):
+    weights = RANDOM.integers(-2, 6, (3, 4)) / 16
+    x = RANDOM.poisson(2, (2, 12, 4)) + (kind == "real") * RANDOM.integers(-8, 8, (2, 12, 4)) / 4
+    v, expected = np.zeros((2, 3)), 0
+    for frame in x.swapaxes(0, 1):
+        v += frame @ weights.T
+        expected, v = expected + (v > 1), np.where(v > 1, 0, v)
+    data = (x.astype(np.uint8) if kind == "bytes" else x, [0, 1])
+    if kind == "recording":
+        data = eb.EventDataset(eb.EventDataset.from_raster(*data, 1 * ms).recordings, [0, 1], (4,))
+    result = eb.classify(chain((4,), nir.Linear(weights), integrators(3)), data, backend=backend)
+    np.testing.assert_array_equal(result.output_counts, expected)
+    inputs = np.count_nonzero(x) if kind == "real" else x.sum()
+    assert result.synaptic_operations.sel(layer="input") == 3 * inputs / 2
+
+
+@settings(max_examples=4)
+@example(before=[1, 1, 1], after=[0, 2])
+@given(
+    before=st.lists(st.integers(0, 3), min_size=3, max_size=3),
+    after=st.lists(st.integers(0, 3), min_size=2, max_size=2),
+)
+def test_delays_on_either_side_of_the_weights(before, after):
+    def shifted(x, steps):
+        return np.stack(
+            [np.pad(column, (k, 0))[: len(x)] for column, k in zip(x.T, steps, strict=True)], 1
+        )
+
+    weights, bias = RANDOM.integers(1, 6, (2, 3)) / 8, np.array([0.25, 0.125])
+    raster, v, expected = RANDOM.random((25, 3)) < 0.4, np.zeros(2), []
+    for drive in shifted(shifted(raster, before) @ weights.T + bias, after):
+        expected.append((v := v + drive) > 1)
+        v[expected[-1]] = 0
+    first, second = (nir.Delay(2e-3 * np.array(steps)) for steps in (before, after))
+    graph = chain((3,), first, nir.Affine(weights, bias), second, integrators(2, r=500.0))
+    np.testing.assert_array_equal(spikes_of(graph, raster), expected)
+
+
+def test_a_delay_before_the_output_is_kept_and_exported():
+    graph = chain((1,), integrators(1, r=2000.0), nir.Delay(np.full(1, 3e-3)))
+    network = eb.load_network(graph, dt=1 * ms)
+    for source in (network, eb.to_nir(network)):
+        assert np.flatnonzero(spikes_of(source, np.eye(8)[:, 1:2])).tolist() == [4]
+
+
+def test_an_export_follows_the_specification():
+    """dv/dt = r I, with a spike as a current of 1 for one step."""
+    graph = eb.to_nir(eb.Network(1, [eb.Dense([[0.5]])]), neuron=eb.IF(E=2))
+    assert graph.nodes["1_dense1"].r * graph.metadata["dt"] == pytest.approx(2)
+
+
+def test_a_graph_that_nir_will_not_read_comes_with_a_warning(tmp_path):
+    network = eb.Network((1, 5, 5), [eb.Conv(np.ones((1, 1, 3, 2))), eb.Dense(np.ones((2, 12)))])
+    with pytest.warns(UserWarning, match="type_check=False"):
+        eb.to_nir(network, tmp_path / "oblong.nir")
+    with pytest.raises(ValueError):
+        nir.read(tmp_path / "oblong.nir")

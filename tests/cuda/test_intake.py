@@ -14,7 +14,7 @@ from evolbrian.synapses.layer import choose_neurons, plan_layers
 
 
 def intakes_of(network, neuron="if"):
-    layers = plan_layers(network, choose_neurons(network, neuron, eb.IF()))
+    layers = plan_layers(network, choose_neurons(network, neuron, eb.IF()), 1e-3)
     return plan_intakes(layers, tensor_cores=True)
 
 

@@ -1,7 +1,9 @@
 import zipfile
 
+import brian2
 import numpy as np
 import pytest
+from brian2 import ms
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import REFERENCE, connections, every_kind_of_layer, networks
@@ -142,3 +144,32 @@ def test_wrong_descriptions_are_named(make, message):
 def test_channels_last_data_is_not_silently_reshaped():
     with pytest.raises(DataError, match="Put the channels first"):
         eb.Network(SHAPE, [eb.AveragePool(2)]).forward(np.zeros((1, 6, 7, 4)))
+
+
+def delayed_network():
+    """Input 0 arrives after 3 ms, and the layer's own spikes come back after 1 + 4 ms."""
+    echo = eb.Dense([[1.0]], source="cell", delay=4 * ms)
+    forward = eb.Dense([[1.0, 0]], delay="3*ms"), eb.Dense([[0, 1.0]])
+    return eb.Network(2, [eb.Layer(*forward, echo, name="cell")])
+
+
+@pytest.mark.parametrize(
+    "neuron", [eb.IF(), eb.Neuron("dv/dt = -v/(9*ms) : 1", "v > 0.5", "v = 0", dt=ms)]
+)
+def test_connections_have_delays(neuron, backend, tmp_path):
+    delayed_network().save(tmp_path / "delays.npz")
+    raster = np.zeros((2, 15, 2))
+    raster[0, 1, 0] = raster[1, 2, 1] = 1
+    data = eb.EventDataset.from_raster(raster, [0, 0], ms)
+    options = {"record": "spikes", "record_trials": 2, "batch": 1, "backend": backend}
+    spikes = eb.classify(tmp_path / "delays.npz", data, neuron, **options).traces["cell"].spikes
+    assert [np.flatnonzero(row).tolist() for row in spikes.values] == [[4, 9, 14], [2, 7, 12]]
+
+
+@pytest.mark.parametrize("synapses", ["stock", "shared"])
+def test_delays_hold_in_a_users_script(synapses):
+    source = brian2.SpikeGeneratorGroup(2, [0], [1] * ms, dt=ms)
+    layers = eb.build(delayed_network(), eb.IF(), source, synapses=synapses)
+    monitor = brian2.SpikeMonitor(layers.output)
+    brian2.Network(source, layers, monitor).run(15 * ms)
+    assert np.round(monitor.t / ms).tolist() == [4, 9, 14]

@@ -249,3 +249,11 @@ def test_naming_a_neuron_for_an_imported_network_changes_the_neuron_alone(neuron
     assert [named[key] for key in others] == [default[key] for key in others]
     assert [paper[key] for key in others] == ["poisson", 200, 200, 1, "channel"]
     assert (named["models"] == default["models"]) == (neuron == "if")
+
+
+def test_constant_input_costs_the_operations_of_a_spike_on_every_step():
+    network = eb.Network((1, 3, 3), [eb.Conv(np.ones((2, 1, 2, 2)))])
+    x = np.array([[[1, 0, 0], [0, 1, 0], [0, 0, 0]]], float)  # in one window, and in four
+    for kind in ("constant", "regular"):
+        result = eb.classify(network, (x, [0]), input=kind, duration=7 * ms, backend="numpy")
+        assert result.synaptic_operations.sel(layer="input") == 7 * 2 * (1 + 4)

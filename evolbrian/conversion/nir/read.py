@@ -9,18 +9,16 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from brian2 import second
 
-from evolbrian.conversion.nir.neurons import MODELS, infer_step, make_neuron
+from evolbrian.conversion.nir.conventions import Convention, settle
+from evolbrian.conversion.nir.delays import Delays
+from evolbrian.conversion.nir.neurons import MODELS, make_neuron
 from evolbrian.conversion.pooling import average_pool
 from evolbrian.conversion.signal import Signal, trace
 from evolbrian.conversion.spatial import convolve, mix_axis, same_padding
 from evolbrian.errors import ModelError
 from evolbrian.isolated import open_nir
-from evolbrian.model.quantities import positive_setting
 from evolbrian.networks import INPUT, AveragePool, Conv, Layer, Network
-
-_STEP_SECONDS = 1e-3  # what one step lasts, where a file counts time in steps
 
 
 def is_graph(source: Any) -> bool:
@@ -28,20 +26,14 @@ def is_graph(source: Any) -> bool:
     return nir is not None and isinstance(source, nir.NIRGraph)
 
 
-def read_nir(source: Any, dt: Any = None) -> Network:
+def read_nir(
+    source: Any, dt: Any = None, library: str | None = None, reset: str | None = None
+) -> Network:
     graph = source if is_graph(source) else open_nir(source)
     wiring = _Wiring(graph)
-    stated = graph.metadata.get("dt") if isinstance(graph.metadata, dict) else None
-    step = float(stated or infer_step(wiring.nodes[name] for name in wiring.populations))
-    counts_steps = step >= 1
-    seconds = _STEP_SECONDS if counts_steps else step
-    if dt is not None:
-        seconds = positive_setting("dt", dt, second)
-    time_unit = seconds / step if counts_steps else 1.0
-    shape = tuple(
-        int(length) for length in np.ravel(wiring.nodes[wiring.input].input_type["input"])
-    )
-    return trace(shape, lambda signal: _Builder(wiring, signal).network(seconds, time_unit), False)
+    convention = settle(wiring.nodes, graph.metadata, library, dt, reset)
+    shape = tuple(map(int, np.ravel(wiring.nodes[wiring.input].input_type["input"])))
+    return trace(shape, lambda signal: _Builder(wiring, signal, convention).network(), False)
 
 
 def _kind(node: Any) -> str:
@@ -106,30 +98,35 @@ def _only(graph: Any, kind: str, where: str) -> str:
 
 
 class _Builder:
-    def __init__(self, wiring: _Wiring, source: Signal) -> None:
-        self.wiring, self.draft = wiring, source.draft
+    def __init__(self, wiring: _Wiring, source: Signal, convention: Convention) -> None:
+        self.wiring, self.draft, self.convention = wiring, source.draft, convention
+        self.delays = Delays(self.draft, convention.dt)
         #: The output of the input node and of each node of neurons that has its layer.
         self.spikes = {wiring.input: source}
 
-    def network(self, dt: float, time_unit: float) -> Network:
+    def network(self) -> Network:
         names = self.wiring.populations
         for name in names:
             self._declare(name, self._input_of(name, {}))
         result = self._input_of(self.wiring.output, {})
         assert result is not None
         nodes, nir = {name: self.wiring.nodes[name] for name in names}, sys.modules["nir"]
-        last = result.only_layer() if result.is_in_order else None
+        spikes = self.delays.without(result)
+        last = spikes.only_layer() if spikes.is_in_order else None
         if last is None:  # weights lead straight to the output, so their sum is the result
             nodes[self.wiring.output] = nir.I(np.ones(1))
-        elif last != list(self.draft.shapes)[-1] or last == INPUT:  # a relay, within the step
-            nodes[self.wiring.output] = nir.IF(r=np.full(1, 2.0), v_threshold=np.ones(1))
+        elif (
+            last != list(self.draft.layers or [None])[-1] or spikes is not result
+        ):  # a relay, within the step
+            nodes[self.wiring.output] = nir.IF(r=np.full(1, 1.001), v_threshold=np.ones(1))
         if self.wiring.output in nodes:
             self._declare(self.wiring.output, result)
         for name, node in nodes.items():
             with self._blaming(name):
-                layer = self._layer(name, node, dt, time_unit)
+                layer = self._layer(name, node)
             self.draft.layers[layer.name] = layer
-        return self.draft.network(spiking=True)
+        known = {key: getattr(self.convention, key) for key in ("library", "subtracts_as")}
+        return self.draft.network(spiking=True, **known)
 
     def _declare(self, name: str, forward: Any) -> None:
         """Fix a layer's shape from its forward input, so that loops can read it."""
@@ -137,7 +134,7 @@ class _Builder:
             layer = f"{name} layer" if name == INPUT else name
             self.spikes[name] = forward.as_layer(layer)
 
-    def _layer(self, name: str, node: Any, dt: float, time_unit: float) -> Layer:
+    def _layer(self, name: str, node: Any) -> Layer:
         layer = self.spikes[name].only_layer()
         shape, total = self.draft.shapes[str(layer)], self._input_of(name, {})
         assert total is not None
@@ -146,8 +143,12 @@ class _Builder:
         connections = self.draft.connections(total.terms, np.zeros_like(total.offset))
         if connections is None or total.offset.shape != shape:
             raise ModelError("a dense loop into convolutional neurons is not supported.")
-        neuron = make_neuron(node, total.offset, dt, time_unit)
-        return Layer(*connections, name=layer, neuron=neuron)
+        convention = self.convention
+        if name == self.wiring.output:  # a node of ours, which follows no library's unit or reset
+            kept = "sinabs" if convention.library == "sinabs" else None
+            convention = Convention(kept, kept, "value", convention.dt, 1, has_rates=False)
+        neuron = make_neuron(node, total.offset, convention, name)
+        return Layer(*self.delays.resolved(connections), name=layer, neuron=neuron)
 
     def _input_of(self, name: str, known: dict[str, Any]) -> Signal | None:
         """The sum that a node gets from those neurons that have a layer by now."""
@@ -170,7 +171,11 @@ class _Builder:
             known[name] = ...
             signal = self._input_of(name, known)
             with self._blaming(name):
-                known[name] = signal and _through(node, signal)
+                if signal is not None and _kind(node) == "Delay":
+                    seconds = np.asarray(node.delay, float) * self.convention.time_unit
+                    known[name] = self.delays.applied(signal, seconds)
+                else:
+                    known[name] = signal and _through(node, signal)
         return known[name]  # type: ignore[no-any-return]
 
     @contextmanager
@@ -184,7 +189,7 @@ class _Builder:
 
 def _through(node: Any, signal: Signal) -> Signal:
     kind = _kind(node)
-    if kind in ("Input", "Output") or (kind == "Delay" and not np.any(node.delay)):
+    if kind in ("Input", "Output"):
         return signal
     if kind == "Scale":
         return signal.scaled(node.scale)

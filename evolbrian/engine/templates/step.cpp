@@ -36,5 +36,14 @@
     for (int _k = 0; _k < _spikes; _k++) _synapses += {{_fan_out}}[unsigned({{_spikespace}}[_k]) % {{size}}];
     _entry[1] = _synapses;
     {% endif %}
+    {% if '_burst' in variables %}
+    for (int _k = 0; _k < _spikes; _k++) {
+        const int64_t _more = int64_t({{_burst}}[{{_spikespace}}[_k]]) - 1;
+        _entry[0] += _more;
+        {% if '_fan_out' in variables %}
+        _entry[1] += _more * {{_fan_out}}[unsigned({{_spikespace}}[_k]) % {{size}}];
+        {% endif %}
+    }
+    {% endif %}
     {% endif %}
 {% endblock %}

@@ -31,6 +31,14 @@
     _spikes = _own.data();
     _count = _own.size();
     {% endif %}
+    {% if '_burst' in variables %}
+    static evolbrian::Buffer<int32_t> _repeated;
+    size_t _total = 0;
+    for (int _k = 0; _k < _count; _k++)
+        for (int _copy = 0; _copy < {{_burst}}[_spikes[_k]]; _copy++) _repeated.reserve(_total + 1)[_total] = _spikes[_k], _total++;
+    _spikes = _repeated.data;
+    _count = _total;
+    {% endif %}
 
     {% if wiring.kind == 'dense' %}
     {% set dense %}evolbrian::dense<{{wiring.inputs}}, {{wiring.outputs}}, {{wiring.tile}}, {{trials}}>{% endset %}
