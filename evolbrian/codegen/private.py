@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from brian2 import NeuronGroup, Synapses
+from brian2 import Clock, Network, NeuronGroup, Synapses
 
 
 def refractoriness(group: NeuronGroup) -> Any:
@@ -19,6 +19,11 @@ def live_objects(kind: Any) -> list[Any]:
     items = (reference() for reference in list(kind.__instances__()))
     is_made = "_group_attribute_access_active" if kind is Synapses else "group"
     return [item for item in items if hasattr(item, is_made) and item.active]
+
+
+def set_clocks(network: Network, clocks: set[Clock]) -> None:
+    """As `Network.run` does before `before_run`, which fails without them."""
+    network._clocks = clocks
 
 
 def name_own_clock(pathway: Any) -> None:

@@ -14,7 +14,7 @@ from brian2.codegen.generators.cpp_generator import c_data_type
 from brian2.core.variables import ArrayVariable
 from jinja2 import Template
 
-from evolbrian.engine.borrowing import standalone_device
+from evolbrian.codegen.borrowing import standalone_device
 from evolbrian.engine.cuda import activate_cuda
 from evolbrian.engine.population import TRIALS
 from evolbrian.engine.processes import PythonChild

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from evolbrian.engine.borrowing import runtime_device
+from evolbrian.codegen.borrowing import runtime_device
+from evolbrian.codegen.private import set_clocks
 from evolbrian.engine.processes import PythonChild
 from evolbrian.engine.program import Check, Command, Find, Get, Pick, Plan, Program, Run, Set
 from evolbrian.synapses.runner import TemplateRunner
@@ -55,7 +56,7 @@ class NumpyProgram(ArrayProgram):
         with runtime_device(plan.dtype):
             self._assembly = plan.assemble()
             network = self._assembly.network()
-            network._clocks = {self._assembly.clock}  # as `Network.run` sets it
+            set_clocks(network, {self._assembly.clock})
             network.before_run({})
         self._objects = [
             item for item in network.sorted_objects if isinstance(item, TemplateRunner)

@@ -34,6 +34,7 @@ from evolbrian.simulation.sweep_job import (
     SweepResult,
     SweepShard,
     check_spike_times,
+    padded,
 )
 from evolbrian.simulation.timing import Timing, names_in_steps
 
@@ -110,11 +111,8 @@ class SweepRun:
     def spike_times(self) -> np.ndarray:
         """Padded with NaN."""
         times = np.full((len(self.counts), self.counts.max()), np.nan)
-        columns = np.arange(times.shape[1])
-        for cells, counts, values in self._spike_times:  # a later run replaces an earlier one
-            rows = np.full((len(cells), max(counts.max(), len(columns))), np.nan)
-            rows[np.arange(rows.shape[1]) < counts[:, None]] = values
-            times[cells] = rows[:, : len(columns)]
+        for cells, counts, values in self._spike_times:  # a later round replaces an earlier one
+            times[cells] = padded(counts, values, times.shape[1])[:, : times.shape[1]]
         return times
 
     def _choose_probed(self) -> tuple[str, ...]:
@@ -127,12 +125,13 @@ class SweepRun:
     def _make_cell(self) -> Cell:
         stimulated, is_stated = self._stimulated, self._timing.is_stated
         # To judge a step takes the times of the spikes, even if the caller wants only their number.
-        lists = self.model.threshold is not None and (self._recording.spike_times or not is_stated)
+        fires = self.model.threshold is not None
+        lists = fires and (self._recording.spike_times or not is_stated)
         frame = Frame(
             start=stimulated.start_code,
             before=stimulated.code,
             record=(*dict.fromkeys([*self._traced, *self._probed]), *[SPIKES] * lists),
-            counters={} if lists else {"_count": ("int(_spiked)", np.int32)},
+            counters={"_count": ("int(_spiked)", np.int32)} if fires and not lists else {},
         )
         return Cell(
             _without_values(self.model),

@@ -219,7 +219,7 @@ class _Pass:
         plan, cells = self._job.plan, self._cells
         per_request = max(1, min(16, _CELL_STEPS_PER_REQUEST // (cells * plan.window)))
         play(program, self._turns(self._recorders(traces)), per_request)
-        if not self._spikes_are_listed:
+        if "_count" in plan.cell.frame.counters:
             ((self.counts,),) = program.execute([Get(f"{GROUP}._count", 1, cells)])
 
     @property
@@ -322,14 +322,11 @@ class _Pass:
         return times[np.argsort(self._fired, kind="stable")]
 
     def course(self, cells: Any = slice(None)) -> Course:
-        times = padded(self.counts, self.spike_times) if self._spikes_are_listed else None
-        return Course(
-            (np.zeros((self._cells, 0)) if times is None else times)[cells], self._probes[:, cells]
-        )
+        return Course(padded(self.counts, self.spike_times)[cells], self._probes[:, cells])
 
 
-def padded(counts: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Rows of so many of the values each, filled up with NaN."""
-    rows = np.full((len(counts), counts.max()), np.nan)
+def padded(counts: np.ndarray, values: np.ndarray, width: int = 0) -> np.ndarray:
+    """Rows of so many of the values each, filled up with NaN to at least `width`."""
+    rows = np.full((len(counts), counts.max(initial=width)), np.nan)
     rows[np.arange(rows.shape[1]) < counts[:, None]] = values
     return rows
