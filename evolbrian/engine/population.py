@@ -33,6 +33,7 @@ def model_structure(neuron: Neuron) -> dict[str, Any]:
             for name, value in arguments[table].items()
         }
     unused = {"name", "dt", "max_dt", "input_scale", "constraints", "written_units", "group_dt"}
+    unused.add("timed_arrays")  # they arrive as stimuli
     return {key: value for key, value in arguments.items() if key not in unused}
 
 

@@ -36,6 +36,7 @@ class System:
     def __init__(self, neuron: Neuron, frozen: Iterable[str] = (), time: Any = None) -> None:
         self.neuron = neuron
         self.frozen = held = {frozen} if isinstance(frozen, str) else set(frozen)
+        neuron.refuse_timed_arrays("an analysis")
         for name in held - set(neuron.states):
             raise SettingError(unknown_name("state variable", name, neuron.states))
         self.names = [n for n in neuron.states if n in neuron.equations.diff_eq_names - held]

@@ -7,7 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from brian2 import DEFAULT_CONSTANTS, DEFAULT_FUNCTIONS, Equations, NeuronGroup, Subgroup
+from brian2 import (
+    DEFAULT_CONSTANTS,
+    DEFAULT_FUNCTIONS,
+    Equations,
+    NeuronGroup,
+    Subgroup,
+    TimedArray,
+)
 from brian2.core.namespace import DEFAULT_UNITS
 from brian2.utils.stringtools import get_identifiers
 
@@ -45,7 +52,8 @@ def as_neuron(
             raise ModelError(f"{model}: {error}") from None
     else:
         neuron = find_neuron(model)
-    neuron = neuron.with_parameters(**given)
+    arrays = {name: given.pop(name) for name in given.keys() & neuron.timed_arrays.keys()}
+    neuron = (neuron.derive(parameters=arrays) if arrays else neuron).with_parameters(**given)
     for name, value in (neuron.parameters | neuron.initial).items():
         if np.ndim(value) and name not in varied:
             raise ModelError(f"{name} holds an array. Give one value, or sweep over them.")
@@ -90,7 +98,8 @@ def _define(arguments: dict[str, Any]) -> Neuron:
 
 def _mentions_units(arguments: dict[str, Any]) -> bool:
     equations = parse_equations(arguments["equations"])
-    values = (as_quantity(*item) for item in arguments.get("parameters", {}).items())
+    given = arguments.get("parameters", {})
+    values = (v if isinstance(v, TimedArray) else as_quantity(n, v) for n, v in given.items())
     dimensions = [item.dim for item in (*equations.values(), *values)]
     has_units = not all(dimension.is_dimensionless for dimension in dimensions)
     return has_units or bool(equations.identifiers & {*DEFAULT_UNITS, "t", "dt"})
@@ -106,7 +115,7 @@ def _from_brian(arguments: dict[str, Any], given: Values, varied: Values) -> Neu
     namespace = {**_callers_variables(), **varied, **arguments.pop("namespace", {}), **given}
     values = {name: namespace[name] for name in sorted(external) if name in namespace}
     for name, value in values.items():
-        if callable(value):
+        if callable(value) and not isinstance(value, TimedArray):
             raise ModelError(
                 f"{name} is a {type(value).__name__}, which a model cannot hold. Write it out as "
                 "a subexpression, or replace it by a parameter."

@@ -14,7 +14,7 @@ from brian2.utils.stringtools import get_identifiers, word_substitute
 from evolbrian.codegen.private import live_objects, pathways, refractoriness
 from evolbrian.errors import ModelError
 from evolbrian.model.checks import equations_text, parse_equations
-from evolbrian.model.group import Origin, bounds_name
+from evolbrian.model.group import Origin, is_own_runner
 from evolbrian.model.methods import Updater
 
 _WRITES_TO_SOURCE = re.compile(r"\w_pre\s*[-+*/]?=(?!=)")
@@ -27,6 +27,12 @@ def group_arguments(cells: Cells, overridden: Mapping[str, Any]) -> dict[str, An
     """The arguments of `Neuron`, with the group's `namespace`."""
     group = _whole(cells)
     _check_alone(cells)
+    origins = [item.model for item in group.contained_objects if isinstance(item, Origin)]
+    timed = {
+        name: _own_column(cells, name, item)
+        for model in origins
+        for name, item in model.timed_arrays.items()
+    }
     equations, values = [], {}
     for name, old in group.user_equations.items():
         if "linked" in old.flags and name not in overridden:
@@ -36,7 +42,7 @@ def group_arguments(cells: Cells, overridden: Mapping[str, Any]) -> dict[str, An
             )
         flags = [flag for flag in old.flags if flag != "linked"]
         equations.append(SingleEquation(old.type, name, old.dim, old.var_type, old.expr, flags))
-        if old.expr is None and name in overridden:
+        if old.expr is None and name in (*overridden, *timed):
             values[name] = Quantity(0.0, dim=old.dim)
         elif old.expr is None or old.type == DIFFERENTIAL_EQUATION:
             values[name] = Quantity(_value(cells, name, must_agree=old.expr is None), dim=old.dim)
@@ -47,7 +53,6 @@ def group_arguments(cells: Cells, overridden: Mapping[str, Any]) -> dict[str, An
         "refractory": refractoriness(group),
     }
     code |= {key: _placed(cells, text) for key, text in code.items() if isinstance(text, str)}
-    origins = (item.model for item in group.contained_objects if isinstance(item, Origin))
     method = group.state_updater.method_choice
     method = method.method if isinstance(method, Updater) else method
     return {
@@ -55,6 +60,7 @@ def group_arguments(cells: Cells, overridden: Mapping[str, Any]) -> dict[str, An
         **code,
         "equations": parse_equations(code["equations"]),
         "parameters": values,
+        "timed_arrays": timed,
         "namespace": group.namespace,
         "method": method if isinstance(method, str) else None,
         "dt": group.clock.dt,
@@ -83,6 +89,14 @@ def _differing(cells: Cells, name: str) -> ModelError:
     return ModelError(
         f"The neurons of {_whole(cells).name} differ in {name}. Choose one, as in group[0]."
     )
+
+
+def _own_column(cells: Cells, name: str, timed: dict[str, Any]) -> dict[str, Any]:
+    if timed["values"].ndim == 1:
+        return timed
+    if len(cells) > 1:
+        raise _differing(cells, name)
+    return timed | {"values": timed["values"][:, cells.start]}
 
 
 def _placed(cells: Cells, code: str) -> str:
@@ -117,7 +131,7 @@ def _influences(cells: Cells) -> Iterator[str]:
     for runner in (
         item for part in filter(overlaps, [group, *parts]) for item in part.contained_objects
     ):
-        if type(runner) is CodeRunner and runner.active and runner.name != bounds_name(group):
+        if type(runner) is CodeRunner and runner.active and not is_own_runner(group, runner):
             yield f"the run_regularly {runner.name!r}"
     for item in live_objects(PoissonInput):
         if overlaps(item.group):

@@ -30,6 +30,7 @@ class Definition:
     group_dt: Quantity | None
     input: str | None
     input_scale: Quantity | None
+    timed_arrays: dict[str, dict[str, Quantity]]
     cluster_size: int
     cluster_means: dict[str, str]
 
@@ -47,6 +48,13 @@ class Definition:
     def single_valued(self) -> set[str]:
         """The parameters that have one value for all neurons."""
         return {name for name, value in self.parameters.items() if not value.ndim}
+
+    def refuse_timed_arrays(self, purpose: str) -> None:
+        for name in self.timed_arrays:
+            raise ModelError(
+                f"{self.name} reads the TimedArray {name}, which {purpose} cannot follow: "
+                "replace it by a parameter."
+            )
 
     def dimensions(self, name: str) -> Any:
         """The physical dimensions of a variable, subexpression or parameter."""

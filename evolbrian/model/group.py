@@ -3,7 +3,16 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from brian2 import BrianObject, Equations, NeuronGroup, Quantity, defaultclock, get_device, second
+from brian2 import (
+    BrianObject,
+    Equations,
+    NeuronGroup,
+    Quantity,
+    TimedArray,
+    defaultclock,
+    get_device,
+    second,
+)
 from brian2.devices.device import all_devices
 from brian2.equations.equations import PARAMETER, SingleEquation
 
@@ -69,6 +78,20 @@ def declare_group(
     check_time_step(neuron, float(group.clock.dt))
     group.contained_objects.append(Origin(neuron, group))
     return group
+
+
+def drive_timed_arrays(neuron: Definition, group: NeuronGroup) -> None:
+    for name, timed in neuron.timed_arrays.items():
+        if (values := timed["values"]).ndim == 2 and values.shape[1] != len(group):
+            raise ModelError(f"{name} has {values.shape[1]} columns for {len(group)} neurons.")
+        group.namespace[f"{name}_values"] = TimedArray(values, timed["dt"])
+        code = f"{name} = {name}_values(t{', i' * (values.ndim == 2)})"
+        group.run_regularly(code, when="before_start", order=-1, name=f"{group.name}_timed_{name}")
+
+
+def is_own_runner(group: NeuronGroup, runner: BrianObject) -> bool:
+    """Whether it carries out a part of the model that the group was made from."""
+    return bool(runner.name == bounds_name(group) or runner.name.startswith(f"{group.name}_timed_"))
 
 
 def bounds_name(group: NeuronGroup) -> str:

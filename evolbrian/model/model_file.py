@@ -12,7 +12,7 @@ from evolbrian.storage import PathLike, user_path
 
 MAX_BYTES = 2**20
 _TEXTS = ("equations", "threshold", "reset", "method", "group_method", "input", "name")
-_TABLES = ("parameters", "initial", "bounds", "cluster_means", "written_units")
+_TABLES = ("parameters", "initial", "bounds", "cluster_means", "written_units", "timed_arrays")
 _VALUES: tuple[str, ...] = ("refractory", "constraints", "dt", "max_dt", "group_dt", "sample_dt")
 _VALUES += ("input_scale", "cluster_size")
 _KEYS = (*_TEXTS, *_TABLES, *_VALUES)

@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 import tomli_w
 from brian2 import Quantity, second
+from brian2.utils.stringtools import get_identifiers
 
 from evolbrian.model.neuron import Neuron
 from evolbrian.model.quantities import parse_quantity
 from evolbrian.model.unit_symbols import suitable_unit
+from evolbrian.storage import PathLike, replacing, stamp
 
 
 def written_value(value: Quantity, unit: str | None = None) -> Any:
@@ -48,3 +50,12 @@ def model_text(neuron: Neuron) -> str:
         if "\n" in arguments.get(key, ""):
             arguments[key] += "\n"
     return tomli_w.dumps(arguments, multiline_strings=True)
+
+
+def save_model(neuron: Neuron, path: PathLike) -> None:
+    """Write a TOML model file."""
+    unused = neuron.parameters.keys() - neuron.identifiers - neuron.equations.names
+    kept = [item for item in neuron.constraints if not unused & get_identifiers(item)]
+    text = model_text(neuron.derive(parameters=dict.fromkeys(unused), constraints=kept))
+    with replacing(path, "model") as scratch:
+        scratch.write_text(f"# {stamp('model')}\n{text}", encoding="utf-8")

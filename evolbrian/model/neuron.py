@@ -6,13 +6,19 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
-from brian2 import Equations, NeuronGroup, Quantity, StateUpdateMethod, second
+from brian2 import Equations, NeuronGroup, Quantity, StateUpdateMethod, TimedArray, second
 
 from evolbrian.errors import ModelError, check_integer, unknown_name
 from evolbrian.model.checks import check_all_used, check_model, equations_text, parse_equations
 from evolbrian.model.coupling import couple
 from evolbrian.model.definition import Definition
-from evolbrian.model.group import assign_values, declare_group, shareable, timing
+from evolbrian.model.group import (
+    assign_values,
+    declare_group,
+    drive_timed_arrays,
+    shareable,
+    timing,
+)
 from evolbrian.model.model_file import read_model_file
 from evolbrian.model.quantities import (
     as_quantity,
@@ -23,6 +29,7 @@ from evolbrian.model.quantities import (
     written_unit,
 )
 from evolbrian.model.syntax import parse_statements, plain_text
+from evolbrian.model.timed import timed_values, without_calls
 from evolbrian.model.values import check_constraints
 from evolbrian.storage import PathLike
 
@@ -36,7 +43,8 @@ class Neuron(Definition):
         equations: Brian2 equation strings.
         threshold, reset, refractory: As for `NeuronGroup`.
         parameters: Values by name: numbers, quantities, text such as "20*ms", or arrays with
-            one value a neuron. A value for a state variable is its initial value.
+            one value a neuron. A value for a state variable is its initial value. A
+            `TimedArray` is read as `name(t)` or `name(t, i)`, and kept in `timed_arrays`.
         initial: Initial values of state variables, or expressions for them. The rest start at 0.
         bounds: `(low, high)` expressions by state variable, applied at the end of each step.
             Either may be None.
@@ -83,10 +91,21 @@ class Neuron(Definition):
         input_scale: Any = None,
         cluster_size: int = 1,
         cluster_means: Mapping[str, str] | None = None,
+        timed_arrays: Mapping[str, Any] | None = None,
         name: str | None = None,
     ) -> None:
         self.name = str(name or type(self).__name__)
-        self.equations = parse_equations(equations)
+        given = dict(parameters or {})
+        arrays = {key: item for key, item in given.items() if isinstance(item, TimedArray)}
+        self.timed_arrays = {
+            key: timed_values(key, item) for key, item in {**(timed_arrays or {}), **arrays}.items()
+        }
+        given |= {key: 0 * self.timed_arrays[key]["values"].ravel()[0] for key in self.timed_arrays}
+        text = equations_text(equations) if isinstance(equations, Equations) else equations
+        text, threshold, reset, refractory = (
+            without_calls(code, self.timed_arrays) for code in (text, threshold, reset, refractory)
+        )
+        self.equations = parse_equations(text)
         self.threshold = " ".join((_code("threshold", threshold) or "").split()) or None
         self.reset = _code("reset", reset)
         self.refractory = _refractory_code(refractory)
@@ -97,7 +116,6 @@ class Neuron(Definition):
         self.max_dt, self.sample_dt = _step("max_dt", max_dt), _step("sample_dt", sample_dt)
 
         was_reset = {target for target, _ in parse_statements(self.reset or "")}
-        given = dict(parameters or {})
         changing = self.equations.diff_eq_names | (self.equations.parameter_names & was_reset)
         self.states = tuple(key for key in self.equations if key in changing)
         starts = {key: given.pop(key) for key in self.states if key in given}
@@ -209,9 +227,10 @@ class Neuron(Definition):
         model = self.for_groups()
         if options.get("dt") is None and options.get("clock") is None:
             options |= timing(model.dt)
-        shared = shareable(model, shared) - model.cluster_means.keys()
+        shared = shareable(model, shared) - {*model.cluster_means, *model.timed_arrays}
         group = declare_group(model, n, shared=shared, **options)
         assign_values(model, group)
+        drive_timed_arrays(model, group)
         couple(model, group)
         return group
 
@@ -220,6 +239,7 @@ class Neuron(Definition):
         names = ["threshold", "reset", "refractory", "parameters", "initial", "bounds", "method"]
         names += ["dt", "max_dt", "input", "input_scale", "cluster_size", "cluster_means", "name"]
         names += ["constraints", "written_units", "sample_dt", "group_method", "group_dt"]
+        names.append("timed_arrays")
         arguments = {name: copy.copy(getattr(self, name)) for name in names}
         return {"equations": equations_text(self.equations), **arguments}
 

@@ -84,7 +84,7 @@ def connect(
     ]
     if sums:
         inline = {target: f"({code})" for target, code in sums.items()}
-        neuron = _reading(neuron, totals or inline, definitions, readers or neuron.equations)
+        neuron = _reading(neuron, totals or inline, definitions, readers)
     return Connected(neuron, "\n".join(jumps), totals)
 
 
@@ -117,6 +117,17 @@ def extend(
     return connect(extended, [port], total=None, readers=neuron.equations.names).neuron
 
 
+def rewritten(
+    neuron: Neuron, replacements: Mapping[str, str], readers: Collection[str] | None = None
+) -> str:
+    """The model's equations, of which `readers` (by default all) read other code for some names."""
+    lines = _lines(neuron)
+    for name in lines if readers is None else readers:
+        head, sign, body = lines[name].partition(" = ")
+        lines[name] = f"{head}{sign}{word_substitute(body, replacements)}"
+    return "\n".join(lines.values())
+
+
 def check_unused(neuron: Neuron, names: Iterable[str]) -> None:
     for name in set(names) & {*neuron.equations, *neuron.parameters}:
         raise ModelError(f"The name {name!r} is needed here, but {neuron.name} has it: rename one.")
@@ -135,19 +146,18 @@ def _unused(neuron: Neuron, pattern: str, target: str) -> str:
 
 
 def _reading(
-    neuron: Neuron, replacements: dict[str, str], definitions: list[str], readers: Collection[str]
+    neuron: Neuron,
+    replacements: dict[str, str],
+    definitions: list[str],
+    readers: Collection[str] | None,
 ) -> Neuron:
     """Initial values and constraints go on reading the parameters themselves."""
 
     def replaced(code: str | None) -> str | None:
         return code and word_substitute(code, replacements)
 
-    lines = _lines(neuron)
-    for name in readers:
-        head, sign, body = lines[name].partition(" = ")
-        lines[name] = f"{head}{sign}{replaced(body)}"
     return neuron.derive(
-        equations="\n".join([*lines.values(), *definitions]),
+        equations="\n".join([rewritten(neuron, replacements, readers), *definitions]),
         threshold=replaced(neuron.threshold),
         reset=replaced(neuron.reset),
         refractory=replaced(neuron.refractory),
@@ -183,6 +193,8 @@ def _held(neuron: Neuron, state: str, expression: str) -> Neuron:
         value = Quantity(start_value(neuron, state), dim=equation.dim)
         equations = _with_equation(neuron, state, f"{state} : {unit_name(equation.dim)}")
         return neuron.derive(equations=equations, parameters={state: value}, **changes)
+    if state in get_identifiers(neuron.threshold or ""):  # a clamped cell does not fire
+        changes |= dict.fromkeys(["threshold", "reset", "refractory"])
     lines = f"{state} = {expression} : {unit_name(equation.dim)}"
     if equation.expr:
         check_unused(neuron, [rate_name(state)])

@@ -14,6 +14,7 @@ from evolbrian.errors import SettingError, unknown_name
 from evolbrian.model import Neuron
 from evolbrian.model.ports import Connected, Port, connect, extend
 from evolbrian.model.quantities import as_quantity
+from evolbrian.model.timed import lasting
 from evolbrian.simulation.stages import Stage
 from evolbrian.simulation.stimuli import (
     Samples,
@@ -94,6 +95,9 @@ def applied_stimuli(
         for name, value in (stage.parameters or {}).items():
             setting = Setting(value, name, is_state=name in neuron.states)
             settings.append(Applied(setting, span, f"stage{number}_{name}"))
+    for name, timed in neuron.timed_arrays.items():
+        samples = Samples(lasting(timed, stages[-1][2]), timed["dt"], target=name)
+        settings.append(Applied(samples, alias=name))
     return applied + settings
 
 

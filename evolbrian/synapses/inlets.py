@@ -29,6 +29,7 @@ def with_inlets(
     """The model, made ready for synapses onto each of the targets."""
     if neuron.threshold is None:
         raise ModelError(f"{neuron.name} has no threshold, so it cannot pass on spikes.")
+    neuron.refuse_timed_arrays("a layer")
     inlets: dict[Target, Inlet] = {}
     delayed = sorted((item for item in set(targets) if isinstance(item, Delayed)), key=str)
     names = {item.target if isinstance(item, Delayed) else item for item in targets}

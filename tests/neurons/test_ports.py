@@ -1,3 +1,4 @@
+import brian2
 import numpy as np
 import pytest
 from brian2 import ms, mV, pA
@@ -92,3 +93,31 @@ def test_a_variable_that_is_held_still_becomes_a_parameter():
     assert connect(find_neuron("adex"), [Port("v", mode="hold")]).neuron.parameters[
         "v"
     ] / mV == pytest.approx(-70.6)
+
+
+def timed_ramp(values, call="drive(t)"):
+    array = brian2.TimedArray(values * mV, dt=1 * ms)
+    return eb.Neuron(f"dv/dt = {call}/ms : volt", parameters={"drive": array})
+
+
+def test_a_timed_array_drives_simulate_a_group_and_a_stored_model():
+    model = eb.Neuron.from_json(timed_ramp([1, 2, 4]).derive(name="ramp").to_json())
+    assert float(eb.simulate(model, 5.1 * ms).v[-1]) * 1e3 == pytest.approx(1 + 2 + 3 * 4)
+    cells = model.group(2)
+    assert float(eb.simulate(cells, 2.1 * ms).v[-1]) * 1e3 == pytest.approx(3)
+    brian2.Network(cells).run(5 * ms)
+    assert cells.v / mV == pytest.approx(15)
+    with pytest.raises(ModelError, match="TimedArray drive, which an analysis"):
+        eb.equilibria(model)
+    with pytest.raises(ModelError, match=r"only as drive\(t\)"):
+        timed_ramp([1], "drive(t - 1*ms)")
+
+
+def test_each_neuron_may_have_its_own_column_of_a_timed_array():
+    drive = brian2.TimedArray([[1, 10], [2, 20]] * mV, dt=1 * ms)  # noqa: F841
+    plain = brian2.NeuronGroup(2, "dv/dt = drive(t, i)/ms : volt", method="euler")
+    assert float(eb.simulate(plain[1], 2.1 * ms).v[-1]) * 1e3 == pytest.approx(30)
+    model = timed_ramp([[1, 10], [2, 20]], "drive(t, i)")
+    assert eb.simulate(model, 2.1 * ms).v[:, -1].values * 1e3 == pytest.approx([3, 30])
+    brian2.Network(cells := model.group(2)).run(2 * ms)
+    assert cells.v / mV == pytest.approx([3, 30])
