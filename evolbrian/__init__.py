@@ -47,6 +47,20 @@ _EXPORTS = {
         *("fi_curve", "envelope", "interval_diagram"),
         *("reset_diagram", "regime_map", "set_point"),
     ],
+    "model.model_text": ["save_model"],
+    "simulation.bench_stimuli": ["Pulse", "Train", "Chirp", "Kick", "Clamp", "with_conductance"],
+    "electrophysiology.recording": ["Recording"],
+    "electrophysiology.readers": ["read_recording"],
+    "electrophysiology.current_clamp": ["current_clamp", "passive_properties", "impedance"],
+    "electrophysiology.firing": [
+        *("rheobase", "strength_duration", "spike_features", "kick_response", "reliability"),
+    ],
+    "electrophysiology.voltage_clamp": [
+        *("clamped", "voltage_clamp", "iv_curve", "activation_curve", "inactivation_curve"),
+    ],
+    "electrophysiology.characterise": ["characterise"],
+    "electrophysiology.fit": ["fit"],
+    "electrophysiology.homeostasis": ["homeostatic", "averaged_homeostasis"],
     "analysis.regenerate": ["figures"],
     "analysis.explorer": ["explore"],
 }

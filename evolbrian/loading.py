@@ -27,6 +27,10 @@ KINDS = {
     "spike diagram": "dynamics.spiking:Scatter",
     "regime map": "dynamics.spiking:RegimeMap",
     "set point": "dynamics.spiking:SetPoint",
+    "recording": "electrophysiology.recording:Recording",
+    "measurement": "electrophysiology.measurement:Measurement",
+    "characterisation": "electrophysiology.characterise:Characterisation",
+    "fit": "electrophysiology.fit:Fit",
 }
 
 

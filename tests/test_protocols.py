@@ -8,7 +8,7 @@ import matplotlib.pyplot as plt
 import nbformat
 import numpy as np
 import pytest
-from brian2 import Hz, cm, ms, mV, pA, uA
+from brian2 import Hz, Mohm, cm, ms, mV, pA, set_device, uA
 from nbclient import NotebookClient
 from scipy.integrate import quad, solve_ivp
 from scipy.optimize import brentq
@@ -27,6 +27,7 @@ def ran(request, tmp_path, monkeypatch):
     """The variables of the protocol that the test is named after."""
     name = request.node.name.removeprefix("test_")
     monkeypatch.chdir(tmp_path)
+    request.addfinalizer(lambda: set_device("runtime"))
     variables = runpy.run_path(str(PROTOCOLS / f"{name}.py"), run_name="__main__")
     assert plt.imread(f"{name}.png").std() > 0.05
     plt.close("all")
@@ -279,3 +280,77 @@ def test_bursting(ran):
         width = regime.high - regime.low
         assert regime.low - width < slow.min() < regime.low
         assert regime.high < slow.max() < regime.high + width
+
+
+def adex_rates(t, state, current):
+    v, w = state
+    upswing = 2 * np.exp(min((v + 50.4) / 2, 20))
+    return [(30 * (-70.6 - v + upswing) - w + current) / 281, (4 * (v + 70.6) - w) / 144]
+
+
+@pytest.mark.slow
+def test_excitability(ran):
+    def highest(current):
+        run = solve_ivp(
+            adex_rates,
+            (0, 200),
+            [-70.6, 0],
+            args=(current,),
+            events=lambda t, y, _: y[0] + 40.4,
+            max_step=0.5,
+            method="LSODA",
+        )
+        return run.y[0].max()
+
+    least = ran.step.rheobase / pA
+    assert highest(0.998 * least) < -45 and highest(1.002 * least) > -40.4
+
+
+@pytest.mark.slow
+def test_sag_and_resonance(ran):
+    assert ran.passive[40].input_resistance / Mohm == pytest.approx(1000 / 70, rel=0.01)
+    hertz = np.linspace(1, 20, 2000)
+    admittance = 0.281 * (s := 2j * np.pi * hertz) + 30 + 40 / (1 + 0.144 * s)
+    assert ran.spectra[40].resonance / Hz == pytest.approx(
+        hertz[abs(admittance).argmin()], rel=0.02
+    )
+
+
+@pytest.mark.slow
+def test_voltage_clamp(ran):
+    assert np.interp(
+        0, ran.inactivation.voltage / mV + 62.3, ran.inactivation.availability
+    ) == pytest.approx(0.5, abs=0.03)
+
+
+@pytest.mark.slow
+def test_kick_response(ran):
+    assert ran.resonator.advance.min() < 0 < ran.integrator.advance.min()
+
+
+@pytest.mark.slow
+def test_spike_reliability(ran):
+    assert ran.results["Frozen noise"].reliability > ran.results["Steady"].reliability + 0.2
+
+
+@pytest.mark.slow
+def test_burst_features(ran):
+    for times, bursts in zip(ran.steps.spikes, ran.features.strict_burst_number, strict=True):
+        assert bursts == 1 + (np.diff(times) > 0.02).sum()
+
+
+@pytest.mark.slow
+def test_fit_a_cell(ran):
+    assert ran.result.scores(held_out=True)["spike_error"] <= 1
+
+
+@pytest.mark.slow
+def test_homeostasis_under_noise(ran):
+    assert ran.rates["mean"].values == pytest.approx(5, rel=0.02)
+    assert ran.rates["momentary"][-1] < 2.5
+
+
+@pytest.mark.slow
+def test_homeostatic_instability(ran):
+    calm, swinging = (ran.rates[share][-20_000:-200] for share in (0.8, 1.2))
+    assert calm.mean() == pytest.approx(5, rel=0.02) and calm.std() < 1 and swinging.std() > 3

@@ -57,6 +57,12 @@ MAKERS = {
     "no intervals": lambda: eb.interval_diagram("if", "I", [0], **SHORT),
     "regime map": lambda: eb.regime_map("if", {"I": [0, 0.5], "v_thr": [1, 2]}, **SHORT),
     "set point": lambda: eb.set_point(eb.Evol(), "I", [0.5, 1], **SHORT),
+    "recording": lambda: eb.voltage_clamp("morris-lecar", [0, 20] * mV, 1 * ms, dt=0.25 * ms),
+    "measurement": lambda: eb.rheobase("lif", 10 * ms),
+    "characterisation": lambda: eb.characterise(eb.current_clamp("lif", [-0.1, 0.2], 20 * ms)),
+    "fit": lambda: eb.fit(
+        "lif", eb.current_clamp("lif", [0.2, 0.3], 10 * ms), evaluations=128, to="traces", **NUMPY
+    ),
 }
 
 

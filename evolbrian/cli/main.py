@@ -8,17 +8,19 @@ import click
 
 from evolbrian import __version__
 from evolbrian.cli.bifurcate import bifurcate
+from evolbrian.cli.characterise import characterise
 from evolbrian.cli.classify import classify
 from evolbrian.cli.convert import convert
 from evolbrian.cli.doctor import doctor
 from evolbrian.cli.explore import explore
 from evolbrian.cli.figures import figures
+from evolbrian.cli.fit import fit
 from evolbrian.cli.train import train
 from evolbrian.errors import EvolbrianError
 
 
 @click.group(
-    commands=[bifurcate, classify, convert, doctor, explore, figures, train],
+    commands=[bifurcate, characterise, classify, convert, doctor, explore, figures, fit, train],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)

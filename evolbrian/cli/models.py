@@ -1,6 +1,6 @@
 """Values and ranges from the command line, in the units that a model gives its parameters."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -26,11 +26,13 @@ def value_of(neuron: "Neuron", name: str, text: str) -> Any:
     return axis.quantity(float(value) * axis.size) if value.is_dimensionless else value
 
 
-def read_settings(neuron: "Neuron", settings: Iterable[str]) -> dict[str, Any]:
+def read_settings(
+    neuron: "Neuron", settings: Iterable[str], read: Callable[..., Any] = value_of
+) -> dict[str, Any]:
     values = {}
     for setting in settings:
         name, equals, text = (part.strip() for part in setting.partition("="))
         if not equals:
             raise SettingError(f"--set takes NAME=VALUE, not {setting!r}.")
-        values[name] = value_of(neuron, name, text)
+        values[name] = read(neuron, name, text)
     return values

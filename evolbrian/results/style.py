@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from evolbrian.errors import SettingError
-from evolbrian.storage import PathLike, replacing, stamp
+from evolbrian.storage import PathLike, check_output, replacing, stamp
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -64,14 +64,26 @@ def add_legend(ax: "Axes", **options: Any) -> None:
         ax.legend(unique.values(), unique.keys(), **{"frameon": False, "fontsize": 9, **options})
 
 
+def _format_of(path: PathLike) -> str:
+    kind = Path(path).suffix.lower().lstrip(".")
+    if kind not in _FORMATS:
+        raise SettingError(f"The name of a figure must end with .{', .'.join(_FORMATS)}: {path}")
+    return kind
+
+
+def check_figure(path: PathLike | None, inputs: list[Any]) -> None:
+    """Refuse, before long work, a path that `save_figure` would refuse after it."""
+    if path is not None:
+        _format_of(path)
+        check_output(path, "figure", inputs)
+
+
 def save_figure(figure: "Figure", path: PathLike, *, is_guarded: bool = True) -> None:
     """Write a figure in the format that the file name ends with.
 
     Without `is_guarded`, the caller has made sure that an existing file is its own.
     """
-    kind = Path(path).suffix.lower().lstrip(".")
-    if kind not in _FORMATS:
-        raise SettingError(f"The name of a figure must end with .{', .'.join(_FORMATS)}: {path}")
+    kind = _format_of(path)
     if kind in ("jpg", "tiff"):
         marks: Any = {"pil_kwargs": {"comment": stamp("figure"), "description": stamp("figure")}}
     else:

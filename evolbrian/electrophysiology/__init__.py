@@ -1,0 +1,1 @@
+"""The patch-clamp bench: recordings, measurements of cells and models, and fitting."""
