@@ -5,6 +5,7 @@ between calls.
 """
 
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -21,13 +22,15 @@ from evolbrian.codegen.noise import trial_keys
 from evolbrian.codegen.step import SPIKES, Frame
 from evolbrian.electrophysiology.preparation import Preparation
 from evolbrian.electrophysiology.recording import Recording
-from evolbrian.engine.backends import choose_backend, program_opener
+from evolbrian.engine.backends import BACKENDS, program_opener
 from evolbrian.engine.execution import Execution
 from evolbrian.engine.job import Job, Tick
 from evolbrian.engine.population import KEYS, TRIALS, model_values
 from evolbrian.engine.program import Find, Pick, Program, Run, Set
 from evolbrian.engine.recording import Reading, Trace, Turn, play, windows
+from evolbrian.engine.toolchains import cpp_toolchain
 from evolbrian.engine.workers import ProgramPool, available_cores, local_workers
+from evolbrian.errors import BackendError, check_choice
 from evolbrian.flow.symbolic import DEFAULT_DT
 from evolbrian.model.ports import Port, connect, extend
 from evolbrian.simulation import Samples
@@ -145,11 +148,14 @@ class Candidates:
             self._execution,
             SweepPlan(DEFAULT_DT, np.float64, POPULATION, _WINDOW, self._cell),
         )
-        # A GPU would gain nothing on so few candidates, and NumPy is the last resort.
-        seconds = {"cpp": 1.0, "numpy": 1e6, "cuda": math.inf}.__getitem__
-        execution.backend, execution.note = choose_backend(
-            execution.backend, lambda _: plan, seconds, lambda _: 0, is_local=True
-        )
+        if check_choice("backend", execution.backend, BACKENDS) == "auto":
+            execution.backend = "cpp"  # a GPU would gain nothing on so few candidates
+            try:
+                cpp_toolchain()
+            except BackendError as error:
+                execution.backend = "numpy"
+                execution.note = f"Fitting on NumPy, which is far slower. {error}"
+                print(execution.note, file=sys.stderr)
         # With a spare program, a core has work while Python compares a response.
         usual = available_cores() + (execution.backend == "cpp")
         execution.workers = min(execution.workers or usual, len(self.recording))
