@@ -64,7 +64,7 @@ def authors_network(shared: Path) -> None:
 def nir_files(shared: Path) -> None:
     table = np.loadtxt(shared / "models/lif_exact.csv", delimiter=",")
     result = eb.classify(
-        shared / "models/lif_norse.nir", (table[None, :, :1], [0]), record="spikes"
+        shared / "models/lif_norse.nir", (table[None, :, :1], [0]), dt=0.1 * ms, record="spikes"
     )
     steps = np.flatnonzero(result.traces["1"]["spikes"].values)
     print(f"LIF spikes at steps {steps}, exactly at {np.flatnonzero(table[:, 2])}")

@@ -40,6 +40,7 @@ WRITERS = {
     "run.npz": lambda path: eb.simulate(eb.IF(), 2 * ms, out=path, **RUN),
     "classes.npz": lambda path: eb.classify(NETWORK, DATA, duration=2 * ms, out=path, **RUN),
     "saved.npz": lambda path: eb.save_result(eb.simulate(eb.IF(), 2 * ms, **RUN), path),
+    "run.nc": lambda path: eb.simulate(eb.IF(), 2 * ms, dt=ms, **RUN).to_netcdf(path),
     "network.npz": NETWORK.save,
     "graph.nir": lambda path: eb.to_nir(NETWORK, path),
     "converted.npz": lambda path: command(f"convert source.npz {path}"),

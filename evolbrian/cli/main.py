@@ -3,6 +3,7 @@
 import atexit
 import gc
 import sys
+import warnings
 
 import click
 
@@ -41,6 +42,7 @@ def _shorten_start_and_exit() -> None:
 
 def main() -> None:
     _shorten_start_and_exit()
+    warnings.formatwarning = lambda message, *place, **more: f"{message}\n"  # with no line of code
     try:
         commands.main(prog_name="evolbrian", standalone_mode=False)
     except click.ClickException as error:

@@ -15,7 +15,7 @@ from evolbrian.errors import DataError
 def from_library(source: Any) -> Dataset | EventDataset | None:
     torch_data = sys.modules.get("torch.utils.data")
     is_loader = torch_data is not None and isinstance(source, torch_data.DataLoader)
-    if not is_loader and (sensor := _sensor_of(source)):
+    if not is_loader and (sensor := _sensor_of(source)) is not None:
         return _from_tonic(source, sensor)
     if is_loader or (torch_data and isinstance(source, torch_data.Dataset)):
         return _from_torch(source, torch_data)

@@ -3,17 +3,20 @@
 xarray and pandas load when they are first needed, so that an analysis does not wait for them.
 """
 
+import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from evolbrian.errors import check_choice
-from evolbrian.storage import PathLike, save_archive
+from evolbrian.storage import PathLike, replacing, save_archive, stamp
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
+
+_NETCDF = "netCDF result"
 
 
 class Result:
@@ -59,7 +62,7 @@ class Result:
                 arrays[f"{number}.{name}"] = values.astype(str) if _is_text(values) else values
         save_archive(path, "result", {"result": self.kind, "parts": described}, arrays)
 
-    def to_netcdf(self, *args: Any, **options: Any) -> Any:
+    def to_netcdf(self, path: Any = None, *args: Any, **options: Any) -> Any:
         """Write `data` as xarray does, in a form that every version of netCDF can hold."""
         data = dataset(self.data.data_vars, self.data.coords, self.data.attrs)
         # In netCDF 3 a length of zero means "unlimited", and a whole number has 32 bits.
@@ -71,7 +74,12 @@ class Result:
         for name in [name for name in data if data[name].dtype.kind == "c"]:
             both = {f"{name}_real": data[name].real, f"{name}_imaginary": data[name].imag}
             data = data.drop_vars([name]).assign(both)
-        return data.to_netcdf(*args, **options)
+        data.attrs["source"] = stamp(_NETCDF)
+        is_new_file = isinstance(path, str | os.PathLike) and options.get("compute", True)
+        if not is_new_file or (args[0] if args else options.get("mode", "w")) != "w":
+            return data.to_netcdf(path, *args, **options)
+        with replacing(path, _NETCDF) as scratch:
+            return data.to_netcdf(scratch, *args, **options)
 
 
 def dataset(

@@ -50,7 +50,7 @@ def test_an_export_gives_its_librarys_spikes_or_asks(name):
 
 
 def test_a_run_may_change_the_reset():
-    network = eb.load_network(graph_of("from-snntorch-leaky-subtract"), reset="value")
+    network = eb.load_network(graph_of("from-snntorch-leaky-subtract"), reset="value", dt=2 * ms)
     assert_same_spikes(network, "from-snntorch-leaky-subtract", reset="subtract")
 
 

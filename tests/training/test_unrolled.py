@@ -12,6 +12,7 @@ from evolbrian.datasets.sequences import SequenceDataset
 from evolbrian.errors import ModelError, SettingError
 from evolbrian.neurons import find_neuron
 from evolbrian.synapses.wiring import to_shape
+from evolbrian.training.batches import reader
 from evolbrian.training.losses import trace_loss
 from evolbrian.training.unrolled import Unrolled
 
@@ -78,10 +79,12 @@ def assert_same_spikes(network, neuron, data, backend="numpy", **given):
         dtype="float64", backend=backend, progress=False,
     )  # fmt: skip
     protocol = protocol_for(network, neuron, data, **given)
+    is_events = isinstance(data, eb.EventDataset)
+    x = reader(network, data, protocol)(np.arange(len(data))) if is_events else data.values()
     with jax.enable_x64():
         unrolled = Unrolled(network, protocol, dtype=np.float64)
         tree = unrolled.learnables.first(np.float64)
-        course = jax.jit(unrolled)(tree, data.values(), noise_keys(data, np.arange(len(data)), 5))
+        course = jax.jit(unrolled)(tree, x, noise_keys(data, np.arange(len(data)), 5))
     for layer in network.layers:
         expected = result.traces[layer.name].spikes.values
         found = to_shape(np.asarray(course.spikes[layer.name]), network.shapes[layer.name])
@@ -234,3 +237,12 @@ def test_a_function_with_no_counterpart_in_jax_is_named():
     unrolled = Unrolled(network, protocol_for(network, neuron))
     with pytest.raises(ModelError, match=r"poisson\(\)"):
         unrolled(unrolled.learnables.first(np.float32), np.eye(2), np.zeros((2, 2), np.int32))
+
+
+def test_delays_and_frames_of_counts():
+    late = eb.Dense(weights(4, 5), delay=2 * ms, bias=weights(4) / 4)
+    network = eb.Network(
+        5, [eb.Layer(eb.Dense(weights(4, 5)), late), eb.Dense(weights(3, 4, mean=0.5))]
+    )
+    data = eb.EventDataset.from_raster(RNG.poisson(0.6, (3, 20, 5)), [0, 1, 2], 1 * ms)
+    assert_same_spikes(network, eb.LIF(), data)

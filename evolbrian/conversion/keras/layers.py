@@ -122,6 +122,7 @@ def apply(call: Call) -> Signal | Final:
 def _activated(signal: Signal, name: Any, call: Call) -> Signal | Final:
     if isinstance(name, dict) and name["class_name"] in ("ReLU", "LeakyReLU"):
         return apply(Call(name["class_name"], name["config"], [signal], [], call.is_theano))
+    name = "softmax" if name == "softmax_v2" else name  # as early TensorFlow 2 saved it
     if name in _FINAL:
         if "softmax" in name and signal.shape[call.axes()[0]] != signal.view.size:
             raise ModelError(f"its {name} covers only a part of the {signal.view.size} outputs.")

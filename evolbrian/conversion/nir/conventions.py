@@ -78,7 +78,8 @@ def settle(
             "trained with as `dt` (--nir-dt).",
             min(_STEP_SECONDS, taus.min()) * second if _rests(nodes) else None,
         )
-    time_unit = seconds / step if counts_steps else 1.0
+    # snnTorch has no time of its own, so another dt only says how long its steps last.
+    time_unit = seconds / step if counts_steps or library == "snntorch" else 1.0
     is_too_short = len(taus) and taus.min() < seconds * (1 - 1e-5) and not step
     if is_too_short and (library == "norse" or (library is None and _is_single(neurons))):
         library, time_unit = "norse", 1 / seconds  # it writes tau times dt

@@ -115,9 +115,7 @@ class _Builder:
         last = spikes.only_layer() if spikes.is_in_order else None
         if last is None:  # weights lead straight to the output, so their sum is the result
             nodes[self.wiring.output] = nir.I(np.ones(1))
-        elif (
-            last != list(self.draft.layers or [None])[-1] or spikes is not result
-        ):  # a relay, within the step
+        elif last != next(reversed(self.draft.layers), None) or spikes is not result:  # a relay
             nodes[self.wiring.output] = nir.IF(r=np.full(1, 1.001), v_threshold=np.ones(1))
         if self.wiring.output in nodes:
             self._declare(self.wiring.output, result)
