@@ -60,7 +60,8 @@ def bifurcate(
     from evolbrian.storage import check_output
 
     check_output(out, "figure")
-    neuron = as_neuron(model)
+    typed = [parameter, *freeze, *(second or [])[:1], *(s.partition("=")[0] for s in settings)]
+    neuron = as_neuron(model, varied=dict.fromkeys(typed, 0))  # an .ode file takes their case
     ends = [value_of(neuron, parameter, end) for end in span]
     options: dict[str, Any] = {
         "parameters": read_settings(neuron, settings),

@@ -38,7 +38,7 @@ type Measure = Callable[[Window, Verdict], Columns]
 
 
 @dataclass(frozen=True)
-class Timing:
+class Lengths:
     """What the user stated, in seconds."""
 
     duration: float | None = None
@@ -46,7 +46,7 @@ class Timing:
     max_duration: float | None = None
 
     @classmethod
-    def of(cls, duration: Any, transient: Any, max_duration: Any) -> "Timing":
+    def of(cls, duration: Any, transient: Any, max_duration: Any) -> "Lengths":
         if duration is not None and max_duration is not None:
             raise SettingError("Give duration or max_duration, not both.")
         stop, longest = (
@@ -104,9 +104,9 @@ class Settler:
     """
 
     def __init__(
-        self, neuron: Neuron, question: Question, timing: Timing, options: dict[str, Any]
+        self, neuron: Neuron, question: Question, lengths: Lengths, options: dict[str, Any]
     ) -> None:
-        self.neuron, self.question, self.timing, self.options = neuron, question, timing, options
+        self.neuron, self.question, self.lengths, self.options = neuron, question, lengths, options
         stimuli = as_stimuli(options.get("stimulus"))
         firing = get_identifiers(f"{neuron.threshold or ''} {neuron.refractory or ''}")
         read = upstream(neuron, [*neuron.states, *question.variables, *firing])
@@ -121,15 +121,16 @@ class Settler:
         driven = (item.target for item in stimuli if item.target in neuron.parameters)
         self._recorded = list(dict.fromkeys([*neuron.states, *question.variables, *driven]))
         dt = neuron.dt if options.get("dt") is None else options["dt"]
-        self._tick = DEFAULT_DT if dt is None else positive_setting("dt", dt, second)
+        usual = min(float(neuron.sample_dt or DEFAULT_DT), float(neuron.max_dt or math.inf))
+        self._tick = usual if dt is None else positive_setting("dt", dt, second)
         self._first, self._is_fixed = self._first_duration(timed)
         self._model, self._approached, self._calls = neuron, "", 0
 
     def _first_duration(self, timed: list[Any]) -> tuple[float, bool]:
         """And whether it is the only one, as it is for a stimulus that has to last the run."""
-        if self.timing.duration is not None:
-            return self.timing.duration, True
-        first = max(FIRST_SECONDS, 2 * (self.timing.transient or 0))
+        if self.lengths.duration is not None:
+            return self.lengths.duration, True
+        first = max(FIRST_SECONDS, 2 * (self.lengths.transient or 0))
         for item in timed:
             given = {name: float(value) for name, value in item.parameters.items()}
             if isinstance(item, Samples) or item.defaults(first * second).keys() - given.keys():
@@ -138,7 +139,7 @@ class Settler:
                 return given["stop"], True
             cycles = 8 / given["frequency"] if given.get("frequency") else 0
             first = max(first, cycles, 2 * given.get("start", 0), 2 * given.get("stop", 0))
-        return min(first, self.timing.max_duration or math.inf), False
+        return min(first, self.lengths.max_duration or math.inf), False
 
     def settle(self, columns: Columns, measure: Measure) -> Outcome:
         """Switch the values on at the start."""
@@ -146,7 +147,7 @@ class Settler:
 
     def from_both_ends(self, name: str, values: np.ndarray, measure: Measure) -> Outcome:
         """Move a parameter slowly to each value: first from the lowest, then from the highest."""
-        if self.timing.transient == 0:
+        if self.lengths.transient == 0:
             raise SettingError("transient must be a part of the duration.")
         if name not in self.neuron.identifiers:
             raise SettingError(f"Sweeping {name} would change nothing: the model does not use it.")
@@ -170,8 +171,8 @@ class Settler:
         return self._settle(columns, measure, first)
 
     def _longest(self, time_scales: np.ndarray) -> float:
-        if self.timing.max_duration is not None:
-            return self.timing.max_duration
+        if self.lengths.max_duration is not None:
+            return self.lengths.max_duration
         steps = MOST_STEPS.get(self.options.get("backend", "auto"), USUAL_MOST_STEPS)
         usual = LONGEST_SECONDS * (_GROWTH if self.is_noisy else 1)
         return min(max(usual, 100 * time_scales.max()), steps * self._tick)
@@ -179,8 +180,8 @@ class Settler:
     def _settle(self, columns: Columns, measure: Measure, first: float) -> Outcome:
         outcome = Outcome(len(next(iter(columns.values()))))
         points = np.arange(outcome.count)
-        stop = first if self.timing.duration else self._in_ticks(first)
-        span = _Span(stop / 2 if self.timing.transient is None else self.timing.transient, stop)
+        stop = first if self.lengths.duration else self._in_ticks(first)
+        span = _Span(stop / 2 if self.lengths.transient is None else self.lengths.transient, stop)
         longest = None
         while True:
             samples = self._count_samples(span, len(points))

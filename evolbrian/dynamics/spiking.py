@@ -18,7 +18,7 @@ from evolbrian.dynamics.firing import (
     noisy_regimes,
     packed,
 )
-from evolbrian.dynamics.settling import Columns, Measure, Outcome, Settler, Timing
+from evolbrian.dynamics.settling import Columns, Lengths, Measure, Outcome, Settler
 from evolbrian.dynamics.steadiness import Question, Verdict, Window
 from evolbrian.dynamics.units import check_known
 from evolbrian.errors import ModelError, SettingError, check_choice, unknown_name
@@ -213,7 +213,7 @@ class _Sweep:
         self.hysteresis = bool(options.get("hysteresis"))
         if self.hysteresis and len(swept) > 1:
             raise SettingError("hysteresis needs a diagram in one parameter.")
-        self.timing = Timing.of(*map(options.get, _TIMES))
+        self.lengths = Lengths.of(*map(options.get, _TIMES))
         self.options = {name: options[name] for name in options.keys() & _PASSED_ON}
 
     def variable(self, name: str | None) -> str:
@@ -225,7 +225,7 @@ class _Sweep:
             raise ModelError(
                 f"{self.neuron.name} has no threshold. Give one, as in threshold='v > 0*mV'."
             )
-        return Settler(self.neuron, question, self.timing, self.options)
+        return Settler(self.neuron, question, self.lengths, self.options)
 
     def run(self, settler: Settler, measure: Measure) -> Outcome:
         if self.hysteresis:

@@ -89,13 +89,13 @@ def test_reserved_names_keep_their_letters_where_they_can(ode, capsys):
 
 
 def test_it_is_accepted_wherever_a_model_is(ode):
-    path = ode("par I=0\nv'=v-v^3/3-w+I\nw'=.08*(v+.7-.8*w)\n")
+    path = ode("par IAPP=0\nv'=v-v^3/3-w+iapp\nw'=.08*(v+.7-.8*w)\n")
     hopf = math.sqrt(1 - 0.064)
     expected = [v**3 / 3 - v + (v + 0.7) / 0.8 for v in (-hopf, hopf)]
-    command = ["bifurcate", str(path), "--parameter", "I", "--range", "0", "2", "--json"]
+    command = ["bifurcate", str(path), "--parameter", "Iapp", "--range", "0", "2", "--json"]
     points = json.loads(CliRunner().invoke(commands, command).stdout)["points"]
     assert [point["value"] for point in points] == pytest.approx(expected)
-    (rest,) = eb.equilibria(str(path), parameters={"I": 0.875})
+    (rest,) = eb.equilibria(str(path), parameters={"iapp": 0.875})
     assert rest.eigenvalues.sum() / Hz == pytest.approx(936)
     assert eb.Neuron.from_file(path).group(2).clock.dt == 0.05 * ms
 

@@ -1,6 +1,7 @@
 """The statements of an .ode file as the arguments of `Neuron`, with time in ms."""
 
 import ast
+import math
 import re
 from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
@@ -164,13 +165,17 @@ class _Translator:
         )
 
     def _hints(self) -> dict[str, Any]:
-        """A fixed step serves groups. `simulate` finds its own, since XPP's may be coarse."""
-        if self.method not in _FIXED_STEP_METHODS:
-            return {}
+        """XPP's step may be coarse, so `simulate` only samples at it, and finds its own."""
         given = self.file.options.get("dt")
-        step = abs(number_in(given, "dt")) if given else _USUAL_DT
-        method = {} if self.noises else {"group_method": _FIXED_STEP_METHODS[self.method]}
-        return method | {"group_dt": f"{step or _USUAL_DT}*ms"}
+        step = abs(number_in(given, "dt") if given else 0) or _USUAL_DT
+        hints = {}
+        if given and math.isclose(0.1 / step, round(0.1 / step)):
+            hints["sample_dt"] = f"{step}*ms"
+        if self.method in _FIXED_STEP_METHODS:
+            hints["group_dt"] = f"{step}*ms"
+            if not self.noises:
+                hints["group_method"] = _FIXED_STEP_METHODS[self.method]
+        return hints
 
     def _equation(self, name: str, line: Line, moving: set[str]) -> str:
         drift, noisy = _by_noise(self._formula(line, self.noises), self.noises, line)
