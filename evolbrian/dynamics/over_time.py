@@ -3,8 +3,7 @@
 import json
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
@@ -18,24 +17,14 @@ from evolbrian.model import Neuron
 from evolbrian.neurons import BifurcationNeuron
 from evolbrian.results import style
 from evolbrian.results.axes import EIGENVALUES, TIME
-from evolbrian.results.result import Result
+from evolbrian.results.result import PlainResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-@dataclass(frozen=True)
-class EigenvalueTraces(Result):
+class EigenvalueTraces(PlainResult):
     kind = "eigenvalue traces"
-    data: xr.Dataset
-
-    @classmethod
-    def from_parts(cls, parts: list[xr.Dataset]) -> Self:
-        return cls(*parts)
-
-    @property
-    def name(self) -> str:
-        return str(self.data.attrs["name"])
 
     @property
     def time(self) -> Quantity:

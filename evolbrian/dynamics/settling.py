@@ -242,7 +242,7 @@ class Settler:
             own,
         )
         verdict = self.judge(window)
-        outcome.attrs = outcome.attrs or result.attrs
+        outcome.attrs = outcome.attrs or {**result.attrs, "seed": self.options["seed"]}
         outcome.settled[points], outcome.runs_away[points] = verdict.settled, verdict.runs_away
         outcome.time_scale[points] = verdict.time_scale
         outcome.has_fired[points] |= np.isfinite(spikes).any(axis=-1)

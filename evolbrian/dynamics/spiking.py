@@ -5,8 +5,8 @@ it has settled. Further options, such as `dt` or `seed`, go to `simulate`.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
@@ -28,7 +28,7 @@ from evolbrian.model.ports import Port, check_unused, connect
 from evolbrian.model.quantities import as_quantity, unit_name
 from evolbrian.results import style
 from evolbrian.results.axes import RATE, TIME, Axis, axis_of
-from evolbrian.results.result import Result
+from evolbrian.results.result import PlainResult
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,19 +47,8 @@ _REGIME_COLOURS = ("#eef0f2", "#b7d9ee", style.BLUE, style.PURPLE, style.ORANGE,
 _UNSETTLED: dict[str, Any] = {"marker": "x", "ls": "", "color": "#c0152f", "label": "not settled"}
 
 
-@dataclass(frozen=True, repr=False)
-class Simulated(Result):
+class Simulated(PlainResult):
     """`data` has the coordinates `settled` and `run_time`, with one entry a point."""
-
-    data: xr.Dataset
-
-    @classmethod
-    def from_parts(cls, parts: list[xr.Dataset]) -> Self:
-        return cls(*parts)
-
-    @property
-    def name(self) -> str:
-        return str(self.data.attrs["name"])
 
     @property
     def axes(self) -> list[Axis]:

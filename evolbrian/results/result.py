@@ -5,6 +5,7 @@ xarray and pandas load when they are first needed, so that an analysis does not 
 
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -80,6 +81,24 @@ class Result:
             return data.to_netcdf(path, *args, **options)
         with replacing(path, _NETCDF) as scratch:
             return data.to_netcdf(scratch, *args, **options)
+
+
+@dataclass(frozen=True, repr=False)
+class PlainResult(Result):
+    """A result that is nothing but its `data`, whose attribute `name` is the model's."""
+
+    data: "xr.Dataset"
+
+    @classmethod
+    def from_parts(cls, parts: "list[xr.Dataset]") -> Self:
+        return cls(*parts)
+
+    @property
+    def name(self) -> str:
+        return str(self.data.attrs["name"])
+
+    def __repr__(self) -> str:
+        return f"{self.name}\n{self.data!r}"
 
 
 def dataset(

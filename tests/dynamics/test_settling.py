@@ -104,8 +104,10 @@ def test_a_noisy_rate_is_that_of_the_first_passage_time():
     curve = eb.fi_curve(LEAKY, "I", [0.8, 1.5], hysteresis=False, **options).data
     assert curve.rate.values == pytest.approx([siegert(0.8), siegert(1.5)], rel=0.03)
     assert curve.settled.all()
-    again = eb.fi_curve(LEAKY, "I", [0.8, 1.5], hysteresis=False, **options).data
-    assert again.rate.equals(curve.rate)
+    brief = {**options, "max_duration": 4 * second, "hysteresis": True}
+    drawn = eb.fi_curve(LEAKY, "I", [0.8, 1.5], **brief | {"seed": None}).data
+    again = eb.fi_curve(LEAKY, "I", [0.8, 1.5], **brief | {"seed": drawn.attrs["seed"]}).data
+    assert again.rate.equals(drawn.rate)
     regimes = eb.regime_map(LEAKY, {"I": [-1, 0.8], "b": [0]}, **options).data.regime
     assert regimes.values.ravel().tolist() == ["silent", "irregular"]
 
