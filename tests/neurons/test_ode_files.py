@@ -231,7 +231,7 @@ def test_a_refusal_names_its_cause_and_line(ode, line, message):
 @needs_xpp
 @pytest.mark.skipif(not EXAMPLES.exists(), reason="Debian's examples of XPPAUT are not installed")
 def test_the_examples_of_xppaut_agree_with_it_or_are_refused(tmp_path):
-    """Over the first 1.5 ms, with both steps so fine that only the equations can differ."""
+    """With our default settings, and XPP's made so fine that they leave no error to speak of."""
     agreed, refused = [], []
     for path in sorted(EXAMPLES.glob("*.ode")):
         try:
@@ -242,15 +242,16 @@ def test_the_examples_of_xppaut_agree_with_it_or_are_refused(tmp_path):
             continue
         text, calm = path.read_text(), {"sig": 0} if path.stem == "fhn_noise" else {}
         text = text.replace("sig=.1", "sig=0") if calm else text
-        fine = "meth=rungekutta,dt=.0002,nout=500,total=1.5,trans=0,bound=1e12"
-        expected = xppaut(text, tmp_path, fine)
-        if not model.equations.is_stochastic:
-            model = model.derive(method="rk4" if len(model.states) < 10 else "euler")
-        options = {"parameters": calm, "dt": 0.001 * ms, "record_dt": 0.1 * ms, **NUMPY}
-        run = eb.simulate(model, 1.6 * ms, **options)
+        fine = "meth=rungekutta,dt=.0005,nout=200"
+        if path.stem == "fieldnoy":  # it is stiff
+            fine = "meth=cvode,tol=1e-10,atol=1e-10,dt=.1"
+        total = 1.5 if path.stem in ("gberg", "tstheti", "tsthomi") else 10  # boundary problems
+        expected = xppaut(text, tmp_path, f"{fine},total={total},trans=0,bound=1e12")
+        options = {"parameters": calm, "record_dt": 0.1 * ms, "progress": False}
+        run = eb.simulate(model, (total + 0.1) * ms, **options)
         for name, column in zip(model.states, expected.T[1:], strict=False):
             if name in model.equations.diff_eq_names:
-                slack = 2e-3 * np.abs(column).max() + 1e-9
+                slack = 5e-3 * np.abs(column).max() + 1e-9
                 assert run[name].values == pytest.approx(column, abs=slack), (path.stem, name)
         agreed.append(path.stem)
     assert (len(agreed), len(refused)) == (55, 46)
