@@ -39,7 +39,6 @@ CASES: dict[str, Callable[[], Any]] = {
     "cluster of 3, one parameter": lambda: cluster(3),
     "cluster of 30, one parameter": lambda: cluster(30),
     "Izhikevich map, 100 x 100": lambda: izhikevich_map(100),
-    "Izhikevich map, 300 x 300": lambda: izhikevich_map(300),
 }
 
 
