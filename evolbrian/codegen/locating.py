@@ -80,19 +80,14 @@ class _Locating(Stepping):
         self.pushes: States = {}  # from the lowered threshold to the model's own
 
     def take_input(self, step: FusedCode) -> None:
-        """The step gets the input of its middle; a trace shows that of its start, and the state
-        with its lag made up."""
-        first, bare, shown = next(self.sites), step.fork(), step.fork()
-        self._deliver(shown, itertools.count(first))
+        """The step gets the input of its middle; a trace shows that of its start."""
+        first, bare, self._shown = next(self.sites), step.fork(), step.fork()
+        self._deliver(self._shown, itertools.count(first))
         step.assign("t", step.value("t + dt/2"))
         self._deliver(step, itertools.count(first))
         step.assign("t", "t")
         if self.model.reset:
             self._lower_threshold(step, bare)
-            lagging = step.fork({"t": "t - _lag"})
-            slopes = {name: lagging.value(rate) for name, rate in self.rates.items()}
-            shown = shown.fork({name: f"{name} + _lag*{slope}" for name, slope in slopes.items()})
-        self.record(step, shown)
 
     def _deliver(self, code: FusedCode, sites: Iterator[int], draw: Draw | None = None) -> None:
         fresh = draw or _shared_draws(sites)
@@ -152,6 +147,7 @@ class _Locating(Stepping):
         model = self.model
         began = step.value("t - _lag" if model.reset else "t")
         length = step.value("dt + _lag" if model.reset else "dt")
+        lagging = step.fork({"t": began})
         free = self._free_share(step, length)
         old = step.fork({"t": began})
         integrate = (
@@ -159,6 +155,7 @@ class _Locating(Stepping):
         )
         states = integrate(old, length, free)
         new = step.fork(states | {"t": "t + dt"})
+        self.record(step, self._shown.fork(self._caught_up(lagging, states, length)))
 
         spiked, share = new.value(self.condition), "1.0"
         held = "False" if self._is_chance else old.value(self.condition)
@@ -186,6 +183,15 @@ class _Locating(Stepping):
         self.fire(step, spiked)
         step.assign("t", "t")
         return spiked
+
+    def _caught_up(self, lagging: FusedCode, ends: States, length: str) -> States:
+        """The state at the step's nominal start, on a parabola from the lagging one to the end."""
+        states = {}
+        for name, rate in self.rates.items() if self.model.reset else ():
+            slope = lagging.value(rate)
+            bend = f"({ends[name]} - {name} - {length}*{slope})*(_lag/{length})**2"
+            states[name] = lagging.value(f"{name} + _lag*{slope} + {bend}")
+        return states
 
     def _free_share(self, step: FusedCode, length: str) -> str:
         """The part of this step that lies after the refractory period."""

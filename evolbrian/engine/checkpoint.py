@@ -47,12 +47,13 @@ class Checkpoint:
         """Hold the folder, and refuse to mix the shards of different runs."""
         plan = job.plan
         others = {field.name: getattr(job, field.name) for field in dataclasses.fields(job)[1:]}
-        settings = settings | {
-            "version of evolbrian": __version__,
-            "duration": job.steps * plan.dt,
-            "model or recording": digest((plan.structure(), plan.dt, plan.dtype)),
-            "parameters, weights or input": digest(others),
-        }
+        if not self._settings:  # the later jobs of a call follow from its first
+            settings = settings | {
+                "version of evolbrian": __version__,
+                "duration": job.steps * plan.dt,
+                "model or recording": digest((plan.structure(), plan.dt, plan.dtype)),
+                "parameters, weights or input": digest(others),
+            }
         for name, value in settings.items():
             if self.earlier.get(name, value) != value:
                 raise self._refusal(f"other settings ({name})")

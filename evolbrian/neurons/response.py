@@ -23,7 +23,8 @@ def spike_response(neuron: EigenLIF | BifurcationNeuron, Q: Any, dt: Any) -> Res
     """The potential as the input since the last spike, filtered, plus the decaying reset.
 
     The kernel is `exp(-gamma s/tau)/tau` (for `EigenLIF`, `+gamma`); the paper's lacks `gamma`.
-    The floor `u_min` of `BifurcationNeuron` is no part of this form.
+    The floor `u_min` of `BifurcationNeuron` is no part of this form. As in `simulate`, spikes are
+    located within the step unless the model has a `dt` of its own.
 
     Args:
         Q: The model's subexpression `Q`, one value a step, held during the step.
@@ -55,6 +56,12 @@ def spike_response(neuron: EigenLIF | BifurcationNeuron, Q: Any, dt: Any) -> Res
         u[start + 1 : start + length + 1] = potential[:length]
         start, window = start + length, max(_FIRST_WINDOW, 2 * length)
         if len(crossings):
-            u[start] = reset
-            spikes.append(start - 1)
+            share, rest = 0.0, 0.0  # of the step: before the spike, and from the reset on
+            if neuron.dt is None:
+                before = min(u[start - 1], threshold)
+                share = (threshold - before) / (u[start] - before + 1e-300)
+                rest = 1 - share
+            charge = drive[start - 1] * rest * step / tau * exprel(exponent * rest)
+            u[start] = reset * decay**rest + charge
+            spikes.append(start - 1 + share)
     return Response(u[:-1], np.array(spikes) * step * second)

@@ -19,8 +19,10 @@ _HALVINGS_OF_A_LONG_RUN, _LONG_RUN = 12, 2**27  # steps
 _ORDERS = {"rk4": 4, "rk2": 2}  # of the methods; the others are of the first
 _LONGEST_LEAP = 4  # in halvings
 _CHEAP_HALVINGS, _SCOUTS = 5, 8
-# So many halvings that gain nothing show chaos: if the start of the run is right, and if it is not.
+# So many rounds that gain nothing show chaos: if the run starts right, and if its start stalls too.
 _PATIENCE, _LONG_PATIENCE = 2, 4
+# For a method that gains little in a round: a burst's end can magnify its error a hundredfold.
+_RIGHT_START = 2e-4
 
 
 def most_halvings(steps: int) -> int:
@@ -47,6 +49,7 @@ class Refinement:
         self._is_pending = np.ones(cells, bool)
         self._order, self._repeats = _ORDERS.get(method, 1), repeats
         self._stalls, self._stalled_at = np.zeros(cells, np.int8), self.errors.copy()
+        self._early_errors = self.errors.copy()
         self._suspected: dict[int | str, np.ndarray] = {}
         self._enough = max(allowed.start, _CHEAP_HALVINGS)  # for some neuron
 
@@ -78,9 +81,13 @@ class Refinement:
         is_stalled = np.isfinite(error) & (error > self._stalled_at[cells] / 2)
         self._stalls[cells] = (self._stalls[cells] + 1) * is_stalled
         self._stalled_at[cells[~is_stalled]] = error[~is_stalled]
-        patience = np.where(early_error <= TOLERANCE, _PATIENCE, _LONG_PATIENCE)
-        is_done = error <= TOLERANCE
-        is_chaotic = ~is_done & (self._stalls[cells] >= patience)
+        is_done, stalls = error <= TOLERANCE, self._stalls[cells]
+        starts_right = early_error <= (TOLERANCE if self._order > 2 else _RIGHT_START)
+        start_stalls = early_error > 0.7 * self._early_errors[cells]
+        self._early_errors[cells] = early_error
+        is_chaotic = ~is_done & np.where(
+            starts_right, stalls >= _PATIENCE, start_stalls & (stalls >= _LONG_PATIENCE)
+        )
         for place in np.flatnonzero(is_chaotic):
             signs = biases(statistics[place, None, None], 0.05)
             is_chaotic[place] = not self._persists(int(cells[place]), signs)

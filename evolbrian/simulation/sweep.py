@@ -39,6 +39,7 @@ from evolbrian.simulation.sweep_job import (
 from evolbrian.simulation.timing import Timing, names_in_steps
 
 _LOCATING_OPERATIONS = 40
+_HALVINGS_OF_A_NAMED_METHOD = 8  # past these, rk4 reaches the same solution far sooner
 _PRECISION = np.float64  # in float32 a slow variable would stall, so only traces are kept in that
 
 
@@ -93,19 +94,30 @@ class SweepRun:
             self._stimulated.check_values(self._timing.dt)
             self._round(0, np.arange(self._grid.size))
             return
-        repeats = (self._grid.repeats or 1) if self._is_noisy else None
-        allowed = self._allowed_halvings()
-        refinement = Refinement(self._grid.size, allowed, str(self.method), repeats)
-        for halvings, cells in refinement.rounds():
-            if halvings not in allowed:
-                raise self._failure(halvings - 1, cells[0], refinement.errors[cells[0]])
-            refinement.judge(halvings, cells, self._round(halvings, cells))
+        allowed, refinement = self._allowed_halvings(), None
+        if self.method != DEFAULT_METHOD:
+            with suppress(SimulationError):
+                refinement = self._refine(allowed[: _HALVINGS_OF_A_NAMED_METHOD + 1])
+            if refinement is None:
+                self.method, self.model = DEFAULT_METHOD, self.model.derive(method=DEFAULT_METHOD)
+                self._cell = self._make_cell()
+        refinement = refinement or self._refine(allowed)
         self.accuracy |= {
+            "method": self.method,
             "dt_ms": self._timing.dt * 1e3 / 2 ** int(refinement.halvings.max()),
             "longest_dt_ms": self._timing.dt * 1e3 / 2 ** int(refinement.halvings.min()),
             "estimated_error": float(f"{refinement.errors.max():.3g}"),
             "converged": "statistics" if refinement.is_statistical.any() else "trajectories",
         }
+
+    def _refine(self, allowed: range) -> Refinement:
+        repeats = (self._grid.repeats or 1) if self._is_noisy else None
+        refinement = Refinement(self._grid.size, allowed, str(self.method), repeats)
+        for halvings, cells in refinement.rounds():
+            if halvings not in allowed:
+                raise self._failure(halvings - 1, cells[0], refinement.errors[cells[0]])
+            refinement.judge(halvings, cells, self._round(halvings, cells))
+        return refinement
 
     @property
     def spike_times(self) -> np.ndarray:
@@ -218,7 +230,6 @@ class SweepRun:
         cause = "it fires on nearly every step: does its reset leave the threshold?"
         if math.isfinite(error):
             cause = f"the last halving changed it by {error:.1%}."
-            cause += " The method rk4 converges soonest." * (self.method != DEFAULT_METHOD)
         return SimulationError(
             f"{self.model.name} does not converge{where}. With the shortest time step, {step}, "
             + cause

@@ -41,13 +41,16 @@ def test_strong_input_does_not_split_the_rates_into_two_families():
 
 @pytest.mark.parametrize("gamma", [-1, 0, 0.4])
 def test_the_spike_response_matches_the_differential_equation(gamma):
-    drive = np.random.default_rng(1).normal(1.5, 2, 1500)
+    drive = np.repeat(np.random.default_rng(1).normal(1.5, 2, 30), 50)
     neuron = eb.EigenLIF(gamma=gamma, u_reset=-0.3, u=0.2)
-    run = eb.simulate(neuron, 150 * ms, drive, record=["u", "Q"], dt=0.1 * ms)
+    run = eb.simulate(neuron, 150 * ms, drive, record=["u", "Q"], backend="numpy")
     response = eb.spike_response(neuron, run.Q.values, 0.1 * ms)
     assert len(response.spike_times) > 5
-    assert np.asarray(response.spike_times) == pytest.approx(run.spike_times.values)
-    assert response.u == pytest.approx(run.u.values, abs=1e-9)
+    assert np.asarray(response.spike_times) == pytest.approx(run.spike_times.values, rel=1e-4)
+    assert response.u == pytest.approx(run.u.values, abs=1e-3)
+    steady = neuron.with_parameters(I=2)
+    intervals = np.diff(eb.spike_response(steady, np.full(500, 2), 0.1 * ms).spike_times)
+    assert np.asarray(intervals * steady.frequency()) == pytest.approx(1, rel=1e-4)
 
 
 def test_the_spike_response_matches_coupled_latched_neurons():
