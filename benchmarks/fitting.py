@@ -4,7 +4,7 @@
 
 An evaluation is one set of parameters on the even sweeps. The peer builds once, runs all the
 candidates of a generation in one group, and sums their errors in the model. Builds do not count,
-and only evolbrian's time includes its optimiser.
+and only evolbrian's time includes its optimiser. The peer has no OpenMP, which slows it here.
 """
 
 import sys
@@ -30,10 +30,9 @@ sweep : integer (constant)
 """
 
 
-def standalone(cell: eb.Recording, folder: str, threads: int) -> Callable[[], float]:
+def standalone(cell: eb.Recording, folder: str) -> Callable[[], float]:
     """Build the peer, and give the function that times it."""
     brian2.set_device("cpp_standalone", build_on_run=False)
-    brian2.prefs.devices.cpp_standalone.openmp_threads = threads
     model = find_neuron("adex")
     ranges = Ranges.of(model, OWN_RANGES["AdEx"])
     declared = (
@@ -66,7 +65,9 @@ def standalone(cell: eb.Recording, folder: str, threads: int) -> Callable[[], fl
             values = np.tile(fitted * random.uniform(0.95, 1.05, (POPULATION, 9)), (len(cell), 1))
             named = ranges.named(values)
             named["v"] = named["E_L"]
-            device.run(run_args={getattr(group, n): v for n, v in named.items()}, with_output=False)
+            device.run(
+                run_args={getattr(group, n): v.copy() for n, v in named.items()}, with_output=False
+            )
             group.error[:], spikes.spike_trains()
         return GENERATIONS * POPULATION / (time.perf_counter() - started)
 
@@ -75,16 +76,12 @@ def standalone(cell: eb.Recording, folder: str, threads: int) -> Callable[[], fl
 
 def main() -> None:
     cell = eb.read_recording(sys.argv[1])[::2]
-    for cores in (1, 2):
-        result = eb.fit("adex", cell, seed=1, workers=1 if cores == 1 else None)
-        ours = result.settings["evaluations"] / result.data.attrs["run_seconds"]
-        with tempfile.TemporaryDirectory() as folder:
-            theirs = standalone(cell, folder, threads=0 if cores == 1 else cores)()
-            brian2.get_device().reinit()
-            brian2.set_device("runtime")
-        print(
-            f"{cores} cores: evolbrian {ours:,.0f}, Brian2 {theirs:,.0f}, {ours / theirs:.1f} times"
-        )
+    for label, workers in (("one core", 1), ("all cores", None)):
+        result = eb.fit("adex", cell, seed=1, workers=workers)
+        rate = result.settings["evaluations"] / result.data.attrs["run_seconds"]
+        print(f"evolbrian, {label}: {rate:,.0f}")
+    with tempfile.TemporaryDirectory() as folder:
+        print(f"Brian2: {standalone(cell, folder)():,.0f}")
 
 
 if __name__ == "__main__":

@@ -161,7 +161,7 @@ def _of_sweeps(recording: Recording, subject: str) -> dict[Key, Callable[[], Pan
 
 def _of_model(model: Any, options: dict[str, Any]) -> dict[Key, Callable[[], Panel]]:
     cell = Preparation.of(model, **options)
-    shared = cell.options | {"variable": cell.potential, "target": cell.input}
+    shared: dict[str, Any] = cell.options | {"variable": cell.potential, "target": cell.input}
 
     @cache
     def resting() -> Any:

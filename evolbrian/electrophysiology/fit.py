@@ -228,7 +228,8 @@ def fit(
         except KeyboardInterrupt:
             journal.save()
             raise
-        final = Resolution(search.resolution.halvings + candidates.can_refine, 1)
+        # A search ends where a spike only just comes or stays away: scores need a finer step.
+        final = Resolution(search.resolution.halvings + 3 * candidates.can_refine, 1)
         responses = candidates.run(values[None], range(len(cell)), final, _first_candidate)
     execution.seconds = {"build": built - started, "run": time.perf_counter() - built}
 

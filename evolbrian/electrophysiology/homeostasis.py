@@ -139,7 +139,7 @@ def _standing_drive(neuron: Neuron, inputs: list[str]) -> dict[str, Quantity]:
     """For a neuron that fires by itself, as CUBA's does: how fast its potential rises from its
     lowest. Without a share in that, no gain could bring its rate down."""
     watched = get_identifiers(neuron.threshold) & neuron.equations.diff_eq_names
-    values = neuron.parameters | neuron.initial
+    values: dict[str, Any] = neuron.parameters | neuron.initial
     one = neuron.with_parameters(**{n: v.ravel()[0] for n, v in values.items() if np.ndim(v)})
     silenced = {name: f"(0*{name})" for name in inputs}
     alone = without_noise(one.derive(equations=rewritten(one, silenced)))
@@ -173,8 +173,8 @@ def _power_law(cell: Preparation, target: float) -> tuple[float, float]:
             raise ModelError(f"No input makes {cell.neuron.name} fire at {2 * target:g} Hz.")
     for spikes, repeats in ((8, 8), (_SPIKES, _REPEATS)):
         found = np.maximum.accumulate(found)
-        low = max(np.searchsorted(found, target / 1.5) - 1, 0)
-        high = min(np.searchsorted(found, target * 1.5), len(found) - 1)
+        low = max(int(np.searchsorted(found, target / 1.5)) - 1, 0)
+        high = min(int(np.searchsorted(found, target * 1.5)), len(found) - 1)
         found = rates(inputs := np.linspace(inputs[low], inputs[high], _POINTS), spikes, repeats)
     is_near = (found > target / 2) & (found < target * 2)
     if is_near.sum() < 5 or not found.min() < target < found.max():

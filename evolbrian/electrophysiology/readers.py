@@ -152,8 +152,8 @@ def _from_abf(path: Path, wanted: _Wanted) -> tuple[list[_Sweep], str]:
     if not commands or not all(np.isfinite(np.asarray(row)).all() for row in commands):
         raise DataError(f"{path} has no stimulus: neither a command nor a channel of the {clamp}.")
     responses = traces(wanted.channel, "sweepY", units[wanted.channel])
-    pairs = zip(*(responses, commands)[:: 1 if clamp == "current" else -1], strict=True)
-    return [_Sweep(*pair, 1 / file.dataRate) for pair in pairs], clamp
+    voltages, currents = (responses, commands) if clamp == "current" else (commands, responses)
+    return [_Sweep(v, I, 1 / file.dataRate) for v, I in zip(voltages, currents, strict=True)], clamp
 
 
 def _from_nwb(path: Path, wanted: _Wanted) -> tuple[list[_Sweep], str]:

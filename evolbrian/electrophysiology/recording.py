@@ -204,7 +204,11 @@ class Recording(Result):
         axis = Axis.suiting(show, traces[show].dim, np.asarray(traces[show]))
         ax = style.prepared(ax, TIME.label, axis.label, self.name)
         for sweep, trace in enumerate(axis.shown(traces[show])):
-            shade = {"color": style.BLUE, "alpha": 0.35 + 0.65 * (sweep + 1) / len(self), "lw": 0.8}
+            shade: dict[str, Any] = {
+                "color": style.BLUE,
+                "alpha": 0.35 + 0.65 * (sweep + 1) / len(self),
+                "lw": 0.8,
+            }
             ax.plot(TIME.shown(self.times), trace, **shade | line)
         return ax
 

@@ -3,7 +3,7 @@ squares if the spikes of the model and of the cell pair up."""
 
 import time
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -188,12 +188,13 @@ class Search:
                 points, lambda _, response: response, halvings - self.resolution.halvings
             )
 
+        def errors_at(halvings: int) -> np.ndarray:
+            return _errors(responses(halvings), responses(halvings + 1))
+
         while (
             self._candidates.can_refine and (halvings := self.resolution.halvings) < _MOST_HALVINGS
         ):
-            errors = self._journal.answer(
-                lambda n=halvings: _errors(responses(n), responses(n + 1))
-            )
+            errors = self._journal.answer(partial(errors_at, halvings))
             if np.quantile(errors, 0.6, method="higher") <= tolerance:
                 return
             self.resolution = self.resolution._replace(halvings=halvings + 1)

@@ -188,6 +188,7 @@ def test_the_commands(cell, tmp_path):
         assert both[subject]["input_resistance"] == approx(1000 / 14, rel=5e-3)
 
 
+@pytest.mark.slow
 def test_a_page_has_the_usual_measurements():
     page = eb.characterise(leaky())
     assert not page.notes and len(page.plot().figure.axes) == 8
