@@ -31,9 +31,8 @@ def coba(n: int = 4000) -> Network:
     return Network(cells, exc, inh, spikes)
 
 
-def cobahh(n: int = 4000) -> Network:
-    """Benchmark 3 of Brette et al. (2007): Traub-Miles cells."""
-    cells = NeuronGroup(
+def traub_cells(n: int) -> NeuronGroup:
+    return NeuronGroup(
         n,
         """
         dv/dt = (10*nS*(-60*mV - v) - ge*v - gi*(v + 80*mV)
@@ -49,6 +48,11 @@ def cobahh(n: int = 4000) -> Network:
         method="exponential_euler",
         name="cells",
     )
+
+
+def cobahh(n: int = 4000) -> Network:
+    """Benchmark 3 of Brette et al. (2007): Traub-Miles cells."""
+    cells = traub_cells(n)
     cells.v = "(5*randn() - 65)*mV"
     cells.ge, cells.gi = "(15*randn() + 40)*nS", "(120*randn() + 200)*nS"
     exc = Synapses(cells[: n * 4 // 5], cells, on_pre="ge += 6*nS", name="exc")

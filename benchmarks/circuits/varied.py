@@ -9,7 +9,7 @@ import numpy as np
 from brian2 import Hz, Network, NeuronGroup, Synapses, ms
 
 import evolbrian as eb
-from benchmarks.circuits.standard import coba, cobahh
+from benchmarks.circuits.standard import coba, traub_cells
 
 STDP: dict[str, Any] = {
     "model": """w : 1
@@ -98,6 +98,12 @@ def _adex() -> NeuronGroup:
     return cells
 
 
+def _hodgkin_huxley() -> NeuronGroup:
+    cells = traub_cells(20)
+    cells.v, cells.ge = "(5*randn() - 65)*mV", "(15*randn() + 40)*nS"
+    return cells
+
+
 def _evol() -> NeuronGroup:
     cells = eb.AdapEvol(I=0.3, gamma=0.03, E=0.1).group(4000, dt=0.1 * ms)
     cells.v = "rand()"
@@ -113,7 +119,7 @@ VARIED: dict[str, Callable[[], Network]] = {
     "one cell": partial(recurrent, partial(_cells, 1), 1),
     "COBA, 100 cells": partial(coba, 100),
     "COBA, 80,000 cells": partial(coba, 80_000),
-    "COBAHH, 100 cells": partial(cobahh, 100),
+    "Hodgkin-Huxley, 20 cells": partial(recurrent, _hodgkin_huxley, 5, on_pre="ge += 6*nS"),
     "unequal delays": partial(recurrent, delay="5*ms*rand()", model="w : 1", on_pre="v -= w"),
     "dense": partial(recurrent, _THOUSAND, 1000, model="w : 1", on_pre="v -= 0.1*w"),
     "STDP": partial(recurrent, **STDP),

@@ -7,11 +7,12 @@ import numpy as np
 from brian2 import DEFAULT_FUNCTIONS, BinomialFunction, TimedArray
 from brian2.parsing.bast import brian_ast
 from brian2.parsing.rendering import CPPNodeRenderer, NodeRenderer
+from brian2.utils.stringtools import get_identifiers
 
 from evolbrian.circuits.circuit import Law, Value
 from evolbrian.circuits.constants import PURE, Constants
 from evolbrian.circuits.kernel import Unsupported
-from evolbrian.codegen.blocks import OVER_ALL_CELLS
+from evolbrian.codegen.blocks import OVER_ALL_CELLS, Block
 from evolbrian.codegen.inputs import binomial_law, subdivisions
 
 if TYPE_CHECKING:
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
 
 _STOCK = {id(function): name for name, function in DEFAULT_FUNCTIONS.items()}
 _RANDOM = ("rand", "randn", "poisson")
-_VECTORISED = ("exp", "expm1", "log", "tanh", "cosh")  # the C library's are faster one at a time
+# Ours vectorise; the C library's are faster one at a time.
+_VECTORISED = ("exp", "expm1", "log", "tanh", "cosh", "sin", "cos")
 _SPELLINGS = {
     **{name: f"evolbrian::{name}" for name in ("exprel", "clip", "sign", "timestep")},
     **{f"arc{name}": f"::a{name}" for name in ("sin", "cos", "tan")},
@@ -27,6 +29,12 @@ _SPELLINGS = {
     "int": "int64_t",
 }
 _LARGEST_UNROLLED_POWER = 16
+
+
+def is_costly(block: Block) -> bool:
+    """Whether the code for one element has a function of dozens of operations."""
+    names = {name for statement in block.vector for name in get_identifiers(statement.expr)}
+    return not names.isdisjoint([*_VECTORISED, "exprel", "randn"])
 
 
 class Expressions(CPPNodeRenderer):
@@ -185,7 +193,7 @@ class Expressions(CPPNodeRenderer):
         name = kernel.fresh()
         if self._is_vector and self._translation.block.template in OVER_ALL_CELLS:
             kernel.head.append(f"TileOfCounts<> {name}({counts});")
-            kernel.draws.append(name)
+            kernel.tiles.append(name)
             return f"{name}.drawn[k]"
         kernel.head.append(f"const auto {name} = {counts};")
         return f"{name}({self._place()})"

@@ -32,7 +32,7 @@ class Kernel:
         self.circuit, self.arrays = circuit, arrays
         self.cells: list[Cell] = []
         self.head: list[str] = []  # run once, before the loop
-        self.draws: list[str] = []  # the counts that each tile needs
+        self.tiles: list[str] = []  # scratch space, which is filled for each tile of cells
         self.reads: set[tuple[int, str]] = set()  # arrays, each with its index
         self.writes: set[tuple[int, str]] = set()
         self._names: dict[Any, str] = {}
@@ -61,6 +61,14 @@ class Kernel:
         """`offset` is given for a subgroup, whose text must not depend on where it starts."""
         address = Address(self.arrays.number(variable), offset)
         return self.named(address, f"{stored_type(variable.dtype)}*")
+
+    def wide_flags(self, variable: Any) -> str:
+        """A tile that stands in for an array of flags."""
+        if (pointer := self.pointer(variable)) not in self._names:
+            name = self._names[pointer] = self.fresh()
+            self.head.append(f"WideFlags<> {name}({pointer});")
+            self.tiles.append(name)
+        return self._names[pointer]
 
     def events(self, variable: Any) -> str:
         number = self.arrays.number(variable)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from evolbrian.circuits.circuit import Column, Length, Recording, Routes
+from evolbrian.circuits.expressions import is_costly
 from evolbrian.circuits.kernel import Kernel, Unsupported, stored_type
 from evolbrian.circuits.statements import Body, Translation
 from evolbrian.codegen.blocks import OVER_ALL_CELLS, Block
@@ -29,12 +30,13 @@ def _integer(code: Translation, name: str) -> str:
 
 
 def _cells(kernel: Kernel, blocks: Sequence[Block]) -> str:
-    body, events, result, after = Body(kernel, is_vector=True), "Events{}", [], ""
+    body = Body(kernel, is_vector=True, is_wide=any(map(is_costly, blocks)))
+    events, result, after = "Events{}", "false", ""
     for block in blocks:
         code = Translation(block, body)
     if block.template == "threshold":
         events = kernel.events(block.options["eventspace_variable"])
-        result = [f"return {code.value('_cond')};"]
+        result = code.value("_cond")
     size, is_independent = _integer(code, "N"), str(kernel.is_independent).lower()
     if block.template == "threshold":
         kernel.writes.add((kernel.arrays.number(block.options["eventspace_variable"]), "idx"))
@@ -45,8 +47,10 @@ def _cells(kernel: Kernel, blocks: Sequence[Block]) -> str:
             after = f"\neach_event({events}, 0, {size}, {_lambda('idx', marks)});"
             for variable in flag, last:
                 kernel.writes.add((kernel.arrays.number(variable), "idx"))
-    arguments = ", ".join([size, events, _lambda("idx k", body.text(*result)), *kernel.draws])
-    return f"each_cell<{is_independent}>({arguments});{after}"
+    arguments = ", ".join(
+        [size, events, _lambda("idx k", body.text(f"return {result};")), *kernel.tiles]
+    )
+    return f"each_cell<{is_independent}, {str(body.is_wide).lower()}>({arguments});{after}"
 
 
 def _events(kernel: Kernel, variable: object) -> str:
@@ -101,7 +105,8 @@ def _summed(kernel: Kernel, block: Block) -> str:
     term = _lambda("idx", code.body.text(f"return {code.value('_synaptic_var')};"))
     return (
         f"memset({sums} + {start}, 0, {size} * sizeof *{sums});\n"
-        f"sum_by_target({_integer(code, 'N')}, {kernel.pointer(indices)}, {sums}, {term});"
+        f"sum_by_target<{str(is_costly(block)).lower()}>"
+        f"({_integer(code, 'N')}, {kernel.pointer(indices)}, {sums}, {term});"
     )
 
 

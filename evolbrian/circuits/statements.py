@@ -19,8 +19,9 @@ _MOST_FLAGS = 3  # in one statement; Brian2 simplifies it for each combination
 class Body:
     """The code for one cell or synapse. Several blocks may add to it, one after another."""
 
-    def __init__(self, kernel: Kernel, *, is_vector: bool = False) -> None:
-        self.kernel, self.is_vector = kernel, is_vector
+    def __init__(self, kernel: Kernel, *, is_vector: bool = False, is_wide: bool = False) -> None:
+        """`is_wide` keeps bytes out of a vector loop: templates/groups.h says why."""
+        self.kernel, self.is_vector, self.is_wide = kernel, is_vector, is_wide
         self.lines: list[str] = []
         self.stores: dict[str, str] = {}  # by element of an array: its new value
         self.own_arrays: list[str] = []  # those that have an element for each pass of the loop
@@ -89,6 +90,11 @@ class Translation:
             return f"{self.kernel.pointer(variable)}[0]", (number, "0")
         if index == "_idx" and id(variable) in self._known:
             return self._known[id(variable)], (number, "any")
+        if index == "_idx" and self.body.is_wide and variable.dtype == bool:
+            tile = self.kernel.wide_flags(variable)
+            if any(statement.var == name for statement in self.block.vector):
+                self.kernel.head.append(f"{tile}.is_written = true;")
+            return f"{tile}.wide[k]", (number, "idx")
         if index == "_idx":
             self.body.uses_index = True
             self.body.own_arrays.append(self.kernel.pointer(variable))

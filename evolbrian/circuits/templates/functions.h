@@ -39,6 +39,23 @@ template <typename X> EVOLBRIAN_INLINE X absolute(X x) {
 
 template <typename X> EVOLBRIAN_INLINE X sign(X x) { return x > 0 ? 1 : x < 0 ? -1 : x; }
 
+// (-1)^k sin(x - turns*pi), where `shifted` holds the whole number k in its low bits. Pi is in
+// parts so short that their multiples are exact up to 1e8; beyond, x itself is as coarse.
+EVOLBRIAN_INLINE double reduced_sine(double x, double turns, double shifted) {
+    const double r = clip(x - turns * 0x1.921fb5p+1 - turns * 0x1.110b46p-25 - turns * 0x1.1a62633145c07p-53, -2.0, 2.0);
+    return reinterpret<double>(reinterpret<uint64_t>(r * sine_series<1>(r * r)) ^ reinterpret<uint64_t>(shifted) << 63);
+}
+
+EVOLBRIAN_INLINE double sin(double x) {
+    const double shifted = x * M_1_PI + Format<double>::rounder;
+    return reduced_sine(x, shifted - Format<double>::rounder, shifted);
+}
+
+EVOLBRIAN_INLINE double cos(double x) {
+    const double shifted = (x * M_1_PI + 0.5) + Format<double>::rounder;
+    return reduced_sine(x, shifted - Format<double>::rounder - 0.5, shifted);
+}
+
 EVOLBRIAN_INLINE int64_t timestep(double t, double dt) { return (t + 1e-3 * dt) / dt; }
 
 // `x` or zero. A branch on a neuron's refractoriness would be mispredicted for many a synapse.
@@ -120,7 +137,8 @@ template <int Size = TILE> struct TileOfCounts {
 
     TileOfCounts(Counts counts) : counts(counts) {}
 
-    __attribute__((noinline)) void draw(uint32_t first, int size) {
+    void finish(int64_t, int) {}
+    __attribute__((noinline)) void start(uint32_t first, int size) {
         const Noise noise = counts.noise;
         const auto [limits, limit_count, least, spread] = counts.table;
         size = (size + 15) / 16 * 16;

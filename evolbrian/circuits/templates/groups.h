@@ -48,20 +48,45 @@ template <bool IsIndependent, typename Body> EVOLBRIAN_INLINE void each(int64_t 
     }
 }
 
-// `body(cell, place in its tile)`. If it returns a flag, that is the condition of `events`.
-template <bool IsIndependent, typename Body, typename... Draws>
-EVOLBRIAN_INLINE void each_cell(int64_t cells, Events events, Body body, Draws&... draws) {
-    constexpr bool has_events = !std::is_void_v<decltype(body(0, 0))>;
+// A tile of flags, each as wide as a double. One byte in a loop makes the compiler take 64 cells at a
+// time, which hides latency, but up to 31 one by one. So a costly body has no bytes of its own, and
+// each_cell gives it a loop with bytes for the bulk, and one without for the rest.
+template <int Size = TILE> struct WideFlags {
+    uint8_t* const bytes;
+    bool is_written = false;
+    alignas(64) int64_t wide[Size];
+
+    WideFlags(uint8_t* bytes) : bytes(bytes) {}
+    __attribute__((noinline)) void start(int64_t first, int size) {
+        const uint8_t* from = bytes + first;
+        each<true>(size, [&](int64_t k) EVOLBRIAN_BODY { wide[k] = from[k]; });
+    }
+    __attribute__((noinline)) void finish(int64_t first, int size) {
+        uint8_t* to = bytes + first;
+        if (is_written) each<true>(size, [&](int64_t k) EVOLBRIAN_BODY { to[k] = wide[k]; });
+    }
+};
+
+// `body(cell, place in its tile)` returns the condition of `events`, if there are any. Each of
+// `tiles` is scratch space that it uses.
+template <bool IsIndependent, bool IsCostly, typename Body, typename... Tiles>
+EVOLBRIAN_INLINE void each_cell(int64_t cells, Events events, Body body, Tiles&... tiles) {
     alignas(64) int8_t flags[TILE + 64];
-    if (has_events) events.count() = 0;
+    if (events.cells) events.count() = 0;
     for (int64_t first = 0; first < cells; first += TILE) {
-        const int64_t size = cells - first < TILE ? cells - first : TILE;
-        (draws.draw(first, size), ...);
-        each<IsIndependent>(size, [&](int64_t k) EVOLBRIAN_BODY {
-            if constexpr (has_events) flags[k] = body(first + k, k) ? -1 : 0;
-            else body(first + k, k);
-        });
-        if (has_events) collect(flags, first, size, events);
+        const int64_t size = cells - first < TILE ? cells - first : TILE, bulk = IsCostly ? size & -64 : size;
+        (tiles.start(first, size), ...);
+        each<IsIndependent>(bulk, [&](int64_t k) EVOLBRIAN_BODY { flags[k] = body(first + k, k) ? -1 : 0; });
+        if constexpr (IsCostly) {
+            alignas(64) int64_t rest[64];
+            each<IsIndependent>(size - bulk, [&](int64_t k) EVOLBRIAN_BODY {
+                rest[k] = body(first + bulk + k, bulk + k) ? -1 : 0;
+            });
+            for (int64_t k = bulk; k < size; k++) flags[k] = rest[k - bulk];
+            asm volatile("" : : "r"(flags) : "memory");  // keeps the bytes even with no events
+        }
+        (tiles.finish(first, size), ...);
+        if (events.cells) collect(flags, first, size, events);
     }
 }
 
@@ -80,9 +105,14 @@ inline int32_t hide(Events events, const uint8_t* is_active) {
     return count - (events.count() = kept);
 }
 
-// Sums `term(synapse)` by target. The terms vectorise, which their scattering cannot.
-template <typename T, typename Term>
+// Sums `term(synapse)` by target. Costly terms go first, in a vector loop; scattering cannot.
+template <bool IsCostly, typename T, typename Term>
 EVOLBRIAN_INLINE void sum_by_target(int64_t synapses, const int32_t* targets, T* sums, Term term) {
+    if (!IsCostly) {
+        _Pragma("GCC unroll 4")
+        for (int64_t k = 0; k < synapses; k++) sums[targets[k]] += term(k);
+        return;
+    }
     alignas(64) T terms[TILE];
     for (int64_t first = 0; first < synapses; first += TILE) {
         const int64_t size = synapses - first < TILE ? synapses - first : TILE;
