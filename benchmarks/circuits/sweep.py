@@ -36,6 +36,7 @@ def in_evolbrian(workers: int) -> tuple[float, float]:
 
 
 if __name__ == "__main__":
+    b.seed(1)
     (setting,) = json.loads(sys.argv[-1])
     seconds, rate = (in_standalone if isinstance(setting, str) else in_evolbrian)(setting)
     print(json.dumps({"loop": seconds, "rate": rate}))

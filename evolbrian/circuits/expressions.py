@@ -22,6 +22,7 @@ _STOCK = {id(function): name for name, function in DEFAULT_FUNCTIONS.items()}
 _RANDOM = ("rand", "randn", "poisson")
 # Ours vectorise; the C library's are faster one at a time.
 _VECTORISED = ("exp", "expm1", "log", "tanh", "cosh", "sin", "cos")
+_ONE_AT_A_TIME = ("tan", "arcsin", "arccos", "arctan", "sinh", "log10", "log1p")
 _SPELLINGS = {
     **{name: f"evolbrian::{name}" for name in ("exprel", "clip", "sign", "timestep")},
     **{f"arc{name}": f"::a{name}" for name in ("sin", "cos", "tan")},
@@ -34,7 +35,19 @@ _LARGEST_UNROLLED_POWER = 16
 def is_costly(block: Block) -> bool:
     """Whether the code for one element has a function of dozens of operations."""
     names = {name for statement in block.vector for name in get_identifiers(statement.expr)}
-    return not names.isdisjoint([*_VECTORISED, "exprel", "randn"])
+    return not names.isdisjoint([*_VECTORISED, "exprel", "randn"]) and _vectorises(block)
+
+
+def _vectorises(block: Block) -> bool:
+    """One call of the C library stops that, and its functions are then the faster for all."""
+    trees = (ast.parse(statement.expr.strip()) for statement in block.vector)
+    for node in (node for tree in trees for node in ast.walk(tree)):
+        match node:
+            case ast.Call(ast.Name(name)) if name in _ONE_AT_A_TIME:
+                return False
+            case ast.BinOp(op=ast.Mod()) | ast.BinOp(ast.Name(), ast.Pow(), ast.Name()):
+                return False
+    return True
 
 
 class Expressions(CPPNodeRenderer):
@@ -42,6 +55,7 @@ class Expressions(CPPNodeRenderer):
         super().__init__()
         self._translation, self._kernel = translation, translation.kernel
         self._variables, self._constants = translation.variables, constants
+        self._vectorises = translation.body.is_vector and _vectorises(translation.block)
         self._scope = len(self._kernel.circuit.constants)
         self._kernel.circuit.constants.append(constants)
 
@@ -152,7 +166,7 @@ class Expressions(CPPNodeRenderer):
         return _STOCK.get(id(self._variables[call.func.id]))
 
     def _spelling(self, name: str) -> str:
-        is_ours = self._is_vector and name in _VECTORISED
+        is_ours = self._is_vector and self._vectorises and name in _VECTORISED
         return _SPELLINGS.get(name, f"evolbrian::{name}" if is_ours else f"::{name}")
 
     def render_Call(self, node: Any) -> str:

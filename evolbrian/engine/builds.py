@@ -19,7 +19,6 @@ import brian2
 from filelock import FileLock
 
 from evolbrian.cache import builds_folder
-from evolbrian.engine.generate import generate_and_compile
 from evolbrian.engine.program import Plan
 from evolbrian.engine.toolchains import Toolchain
 from evolbrian.errors import BackendError
@@ -47,6 +46,8 @@ def _find(key: str, toolchain: Callable[[], Toolchain]) -> Path | None:
 
 def ensure_build(plan: Plan, toolchain: Toolchain) -> Path:
     """The plan's executable; it is compiled unless the cache has it."""
+    from evolbrian.engine.generate import generate_and_compile  # too slow for a script's device
+
     return cached_build(
         plan_key(plan), toolchain, lambda project: generate_and_compile(plan, toolchain, project)
     )

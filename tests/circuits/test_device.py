@@ -38,21 +38,25 @@ def test_operators_and_functions_match_brian2():
     formulas = [
         *("n // 3 + n % -4 + n / 7 + x // 0.7 + x % 0.9 + x % -0.4", "x**3 + 2.0**n + y**-2"),
         *("y**0.5 + y**1.7 + y**x + exp(x)**0.3", "int(x) + int(x > 0 or not n < 2 and flag)"),
-        *("sin(x) + cos(9*x) + tan(y/9) + arcsin(x/4) + arccos(x/4) + arctan(x)", "sinh(x)"),
-        *("cosh(x) + tanh(x) + expm1(x) + exprel(x) + log(y) + log10(y) + log1p(y)", "sqrt(y)"),
+        *("tan(y/9) + arcsin(x/4) + arccos(x/4) + arctan(x)", "sinh(x)"),
+        *("log10(y) + log1p(y) + exp(x) + sin(x)", "sqrt(y)"),
         *("ceil(x) + floor(x) + abs(x) + abs(n) + sign(x) + sign(n)", "clip(n, -2, 3)"),
         *("clip(x, -inf, 1) + timestep(y*ms, dt)", "x*int(is_on) + count % 3 + count**2*pi"),
         "int(timestep(x*ms, dt) >= 0) + int(timestep(x*ms, dt) >= -7) + N*i",
     ]
 
+    vectorised = "cosh(x) + tanh(x) + expm1(x) + exprel(x) + log(y)*int(flag) + y**1.7"
+
     def script():
-        results = "".join(f"\nr{k} : 1" for k in range(len(formulas)))
+        results = "\nsine : 1\nmixed : 1" + "".join(f"\nr{k} : 1" for k in range(len(formulas)))
         cells = b.NeuronGroup(
             70, "x : 1\ny : 1\nn : integer\nflag : boolean" + results, name="cells"
         )
         cells.x, cells.y, cells.n = np.linspace(-3, 3.01, 70), "0.13 + i/9.0", "i - 35"
         cells.flag = "i % 3 == 0"
         cells.run_regularly("\n".join(f"r{k} = {text}" for k, text in enumerate(formulas)))
+        code = f"sine = sin(x**9) + 2*cos(9*x); flag = sine > 0; mixed = {vectorised}"
+        cells.run_regularly(code, dt=0.2 * ms)
         network = b.Network(cells)
         network.run(0.1 * ms, namespace={"is_on": True, "count": 5})
         return states(network)
