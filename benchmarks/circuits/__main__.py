@@ -19,9 +19,9 @@ def _show(*label: Any, **result: Any) -> None:
     print(", ".join(map(str, label)) + ":", ", ".join(figures), flush=True)
 
 
-def _script(mode: str, name: str, folder: str, *size: int, cores: int = 1) -> dict[str, Any]:
+def _script(mode: str, name: str, folder: str, *sizes: int, cores: int = 1) -> dict[str, Any]:
     started = time.perf_counter()
-    result = measure("benchmarks.circuits.script", [mode, name, f"{folder}/{mode}", *size], cores)
+    result = measure("benchmarks.circuits.script", [mode, name, f"{folder}/{mode}", *sizes], cores)
     return result | {"script": time.perf_counter() - started}
 
 
@@ -48,17 +48,20 @@ def varied(names: list[str], folder: str) -> None:
 
 
 def memory(names: list[str], folder: str) -> None:
-    """Beside runtime mode, which also holds the state in the script's own process."""
+    """For 20 ms, beside runtime mode, which also holds the state in the script's own process."""
     for name, size in ("vogels", 10_000), ("vogels", 100_000), ("brunel", 12_500):
         for mode in names or ("evolbrian", "numpy"):
-            _show(name, size, mode, **_script(mode, name, folder, size))
+            _show(name, size, mode, **_script(mode, name, folder, size, 200))
 
 
 def sweep(names: list[str], folder: str) -> None:
     """The time of the trials, without the build."""
-    for workers in 1, 2:
-        _show(f"{workers} workers", **measure("benchmarks.circuits.sweep", [workers], workers))
-    _show("standalone", **measure("benchmarks.circuits.sweep", [folder], 2))
+    for seconds in map(int, names or [1, 10]):
+        for workers in 1, 2:
+            result = measure("benchmarks.circuits.sweep", [workers, seconds], workers)
+            _show(f"{seconds} s", f"{workers} workers", **result)
+        if seconds == 1:
+            _show("1 s", "standalone", **measure("benchmarks.circuits.sweep", [folder, 1], 2))
 
 
 TABLES = {table.__name__: table for table in (standard, peers, varied, memory, sweep)}

@@ -7,7 +7,9 @@ from importlib import import_module
 from typing import Any
 
 
-def in_brian2(mode: str, name: str, folder: str, size: int | None = None) -> dict[str, Any]:
+def in_brian2(
+    mode: str, name: str, folder: str, size: int = 0, steps: int = 10_000
+) -> dict[str, Any]:
     import brian2 as b
 
     from benchmarks.circuits.standard import STANDARD
@@ -21,7 +23,7 @@ def in_brian2(mode: str, name: str, folder: str, size: int | None = None) -> dic
     b.seed(1)
     circuit = STANDARD.get(name) or import_module("benchmarks.circuits.varied").VARIED[name]
     network = circuit(size) if size else circuit()
-    network.run(1 * b.second, namespace={})
+    network.run(steps * b.defaultclock.dt, namespace={})
     spikes = network["spikes"]
     return {
         "loop": b.get_device()._last_run_time,
@@ -30,10 +32,10 @@ def in_brian2(mode: str, name: str, folder: str, size: int | None = None) -> dic
 
 
 if __name__ == "__main__":
-    mode, name, folder, *size = json.loads(sys.argv[-1])
+    mode, name, folder, *sizes = json.loads(sys.argv[-1])
     if mode in ("annarchy", "nest"):
         result = getattr(import_module("benchmarks.circuits.peers"), f"in_{mode}")(name, folder)
     else:
-        result = in_brian2(mode, name, folder, *size)
+        result = in_brian2(mode, name, folder, *sizes)
     result["megabytes"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(json.dumps(result))

@@ -179,7 +179,8 @@ class Expressions(CPPNodeRenderer):
         are_integers = name == "clip" and node.dtype == "integer"
         arguments = [self._operand(argument, are_integers) for argument in node.args]
         if name == "int" and node.args[0].dtype == "boolean":
-            return f"int32_t({arguments[0]})"  # more vector units convert this width
+            # More vector units convert this width than a wider one.
+            return f"{'int32_t' if self._is_vector else 'zero_or_one'}({arguments[0]})"
         if name in PURE:
             return f"{self._spelling(name)}({', '.join(arguments)})"
         if type(function) is TimedArray:

@@ -29,14 +29,13 @@ class Queue:
         functions: Any,
     ) -> None:
         self.wiring = wiring
-        self._length = max(len(pending), 1 + int(wiring.delays.max(initial=0)))
+        self._length = max(len(pending), 1 + wiring.longest_delay)
         slots = 1 << (self._length - 1).bit_length()
         self._runs, self._singles = rings = np.zeros((2, slots, 3), np.int64)
         weakref.finalize(self, lambda: functions.release(address(rings), 2 * slots))
         fields = [*map(address, rings), slots - 1, 0, routes.start, routes.stop]
-        self.structure = np.array([*fields, *map(address, wiring)], np.int64)
-        #: Whether each spike reaches all the synapses of its source as one run.
-        self.is_by_source = wiring.edges is not None and np.diff(wiring.rows).max(initial=0) <= 1
+        self.structure = np.array([*fields, *map(address, wiring.tables)], np.int64)
+        self.is_by_source = wiring.is_by_source
         sources, targets = arrays[routes.sources], arrays[routes.targets]
         for step, synapses in enumerate(pending):
             if not len(synapses):

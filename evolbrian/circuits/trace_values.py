@@ -20,12 +20,18 @@ def take_from_synapses(traces: Traces, arrays: Sequence[np.ndarray], names: dict
         return False
     for side in traces.sides:
         arrays[side.last][:] = -np.inf
+        own = {name: arrays[trace.own] for name, trace in side.traces.items()}
+        if len(updated) and all(item.min() == item.max() for item in (updated, *own.values())):
+            first = {name: values[0] for name, values in own.items()}  # as before a first run
+            for name, found in _decayed(side, first, t - updated[0], names).items():
+                arrays[side.traces[name].now][:] = found
+            continue
         is_known = np.zeros(len(arrays[side.last]), bool)
         for trace in side.traces.values():
             arrays[trace.now][:] = 0
         for part in _chunks(len(updated)):
             cells = arrays[side.cells][part]
-            values = {name: arrays[trace.own][part] for name, trace in side.traces.items()}
+            values = {name: item[part] for name, item in own.items()}
             is_new = ~is_known[cells]
             is_known[cells] = True
             for name, found in _decayed(side, values, t - updated[part], names).items():

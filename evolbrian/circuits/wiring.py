@@ -1,7 +1,8 @@
 """The tables by which a spike finds its synapses; templates/pathways.h explains them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,13 +13,34 @@ _SHORTEST_RUN = 6  # synapses, on average; below that it is faster to queue each
 MAX_DELAY_STEPS = 2**24
 
 
-class Wiring(NamedTuple):
+@dataclass(frozen=True)
+class Wiring:
     rows: np.ndarray
     edges: np.ndarray | None
     delays: np.ndarray
     synapses: np.ndarray | None
     targets: np.ndarray | None
     narrow_targets: np.ndarray | None
+
+    @property
+    def tables(self) -> list[np.ndarray | None]:
+        return [
+            self.rows,
+            self.edges,
+            self.delays,
+            self.synapses,
+            self.targets,
+            self.narrow_targets,
+        ]
+
+    @cached_property
+    def longest_delay(self) -> int:
+        return int(self.delays.max(initial=0))
+
+    @cached_property
+    def is_by_source(self) -> bool:
+        """Whether each spike reaches all the synapses of its source as one run."""
+        return self.edges is not None and bool(np.diff(self.rows).max(initial=0) <= 1)
 
 
 def wire(routes: Routes, arrays: Sequence[np.ndarray]) -> Wiring:

@@ -4,6 +4,7 @@ They take about ten minutes, so no make target runs them. Arguments name other t
 `synapses`; those from the first that starts with a dash go to pytest.
 """
 
+import gc
 import sys
 from collections import Counter
 from itertools import takewhile
@@ -36,6 +37,9 @@ class OnDevice:
         brian2.BrianLogger.console_handler.setLevel("ERROR")
         config.fail_for_not_implemented = True
 
+    def pytest_collection_finish(self):
+        gc.freeze()  # each run collects garbage, which would go through all the modules
+
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item):
         device = circuit_device()
@@ -59,6 +63,15 @@ if __name__ == "__main__":
     package = Path(brian2.__file__).parent
     files = [str(package / "tests" / f"test_{name}.py") for name in names or FILES]
     options = ["-c", str(package / "tests/pytest.ini"), f"--confcutdir={package}", "-m", MARKS]
-    options += ["-q", "-p", "no:cacheprovider", "--show-capture=no", "--deselect", LEFT_OUT]
+    options += [
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        "-p",
+        "no:logging",
+        "--show-capture=no",
+        "--deselect",
+        LEFT_OUT,
+    ]
     options += sys.argv[1 + len(names) :]
     sys.exit(pytest.main([*files, *options], plugins=[OnDevice()]))

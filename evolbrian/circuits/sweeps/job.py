@@ -108,12 +108,10 @@ class Work:
         given = {**self.protocol.values, **swept}
         return {name: given[name] for name in sorted(getattr(self.source, "passed", ()))}
 
-    def run(self, swept: dict[str, Any], point: int, repeat: int, progress: Progress) -> Any:
-        keys = trial_keys(self.seed, np.array([point]), np.array([repeat])).view(np.uint32)[:, 0]
-
+    def run(self, swept: dict[str, Any], keys: np.ndarray, repeat: int, progress: Progress) -> Any:
         def finish(runner: OnCopies | InPlace) -> dict[str, Any]:
-            random = np.random.default_rng([self.seed, repeat])
-            return self._kept(TrialRun(runner, self.protocol, swept, random).run(repeat, progress))
+            trial = TrialRun(runner, self.protocol, swept, self.seed, repeat)
+            return self._kept(trial.run(progress))
 
         if isinstance(self.source, Snapshot):
             return finish(OnCopies(self.source, keys))
@@ -219,9 +217,10 @@ class CircuitJob(Job):
             tick(done - reported)
             reported = done
 
-        for place, (point, repeat) in enumerate(zip(shard.points, shard.repeats, strict=True)):
+        keys = trial_keys(self.work.seed, shard.points, shard.repeats).view(np.uint32)
+        for place, repeat in enumerate(shard.repeats):
             swept = values_at(shard.swept, place)
-            trials.append(self.work.run(swept, int(point), int(repeat), progress))
+            trials.append(self.work.run(swept, keys[:, place], int(repeat), progress))
             progress(0)
         return Outcomes.of(trials)
 

@@ -70,7 +70,7 @@ class OnCopies:
             self.arrays[number] = _copy(self.arrays[number])
         self._machine = Machine(self.layout.circuit, snapshot.library, Noise(*map(int, keys)))
         self._chunks: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
-        self._bytes = 0
+        self._bytes, self._needs_state = 0, bool(self.layout.groups)
 
     def run(
         self, stretch: Stretch, constants: Constants, idle: Collection[str], progress: Progress
@@ -90,7 +90,8 @@ class OnCopies:
                     self._bytes += values.nbytes
             check_result_size("One trial's recordings", self._bytes, "Record less.")
             if status == FINISHED:
-                machine.settle()
+                if self._needs_state or stretch is not self.layout.stretches[-1]:
+                    machine.settle()
                 return
             progress(machine.loop.t - self.layout.start)
 

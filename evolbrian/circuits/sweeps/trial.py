@@ -1,7 +1,7 @@
 """One trial: set its values, run its stages, and read what it recorded."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -22,13 +22,18 @@ type Undo = Callable[[], Any]
 
 
 class TrialRun:
-    """`swept` has this trial's values, and `random` draws the numbers in formulas."""
+    """`swept` has this trial's values."""
 
     def __init__(
-        self, runner: OnCopies | InPlace, protocol: Protocol, swept: Mapping[str, Any], random: Any
+        self,
+        runner: OnCopies | InPlace,
+        protocol: Protocol,
+        swept: Mapping[str, Any],
+        seed: int,
+        repeat: int,
     ) -> None:
         self._runner, self._layout, self._protocol = runner, runner.layout, protocol
-        self._swept, self._random = swept, random
+        self._swept, self._seed, self._repeat = swept, seed, repeat
         self._values = {k: v for k, v in protocol.values.items() if k not in swept} | dict(swept)
         known = {**protocol.namespace, **self._values}
         self._names = {
@@ -39,12 +44,17 @@ class TrialRun:
         self._constants: dict[tuple[str, str], Any] = {}
         self._idle = set(self._layout.idle)
 
-    def run(self, repeat: int, progress: Progress) -> Trial:
+    @cached_property
+    def _random(self) -> np.random.Generator:
+        """For formulas, which like a function's wiring are the same at each point of a repeat."""
+        return np.random.default_rng([self._seed, self._repeat])
+
+    def run(self, progress: Progress) -> Trial:
         layout, runner = self._layout, self._runner
         for monitor in layout.monitors.values():
             if monitor.counts is not None and runner.arrays[monitor.counts].any():
                 runner.arrays[monitor.counts][:] = 0
-        self._set({**self._values, REPEAT: repeat})
+        self._set({**self._values, REPEAT: self._repeat})
         undo: list[Undo] = []
         for number, stretch in enumerate(layout.stretches):
             while undo:

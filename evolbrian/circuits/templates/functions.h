@@ -64,6 +64,13 @@ template <typename X> EVOLBRIAN_INLINE X only_if(uint8_t flag, X x) {
     else return reinterpret<X>(reinterpret<typename Format<X>::Bits>(x) & -typename Format<X>::Bits(flag));
 }
 
+// Hidden from the compiler, which would turn a product with it into a branch.
+EVOLBRIAN_INLINE int32_t zero_or_one(bool flag) {
+    int32_t number = flag;
+    asm("" : "+r"(number));
+    return number;
+}
+
 struct Samples {  // a TimedArray
     const double* values;
     int64_t rows, columns;
