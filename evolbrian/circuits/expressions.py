@@ -1,7 +1,7 @@
 """Brian2's expressions as C++, with every constant part replaced by a cell."""
 
 import ast
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from brian2 import DEFAULT_FUNCTIONS, BinomialFunction, TimedArray
@@ -11,12 +11,9 @@ from brian2.utils.stringtools import get_identifiers
 
 from evolbrian.circuits.circuit import Law, Value
 from evolbrian.circuits.constants import PURE, Constants
-from evolbrian.circuits.kernel import Unsupported
+from evolbrian.circuits.kernel import Body, Kernel, Unsupported
 from evolbrian.codegen.blocks import OVER_ALL_CELLS, Block
 from evolbrian.codegen.inputs import binomial_law, subdivisions
-
-if TYPE_CHECKING:
-    from evolbrian.circuits.statements import Translation
 
 _STOCK = {id(function): name for name, function in DEFAULT_FUNCTIONS.items()}
 _RANDOM = ("rand", "randn", "poisson")
@@ -50,8 +47,22 @@ def _vectorises(block: Block) -> bool:
     return True
 
 
+class Scope(Protocol):
+    """Where an expression stands, and what its names mean there."""
+
+    block: Block
+    body: Body
+    kernel: Kernel
+    variables: dict[str, Any]
+
+    @property
+    def is_scalar(self) -> bool: ...
+
+    def read(self, name: str) -> str: ...
+
+
 class Expressions(CPPNodeRenderer):
-    def __init__(self, translation: "Translation", constants: Constants) -> None:
+    def __init__(self, translation: Scope, constants: Constants) -> None:
         super().__init__()
         self._translation, self._kernel = translation, translation.kernel
         self._variables, self._constants = translation.variables, constants

@@ -94,3 +94,19 @@ class Kernel:
             and all(other == index for array, other in accesses if array == written)
             for written, index in self.writes
         )
+
+
+class Body:
+    """The code for one cell or synapse. Several blocks may add to it, one after another."""
+
+    def __init__(self, kernel: Kernel, *, is_vector: bool = False, is_wide: bool = False) -> None:
+        """`is_wide` keeps bytes out of a vector loop: templates/groups.h says why."""
+        self.kernel, self.is_vector, self.is_wide = kernel, is_vector, is_wide
+        self.lines: list[str] = []
+        self.stores: dict[str, str] = {}  # by element of an array: its new value
+        self.own_arrays: list[str] = []  # those that have an element for each pass of the loop
+        self.uses_index = False
+
+    def text(self, *last: str) -> str:
+        stores = (f"{element} = {value};" for element, value in self.stores.items())
+        return "\n".join([*self.lines, *stores, *last])

@@ -6,8 +6,8 @@ import numpy as np
 
 from evolbrian.circuits.circuit import Column, Length, Recording, Routes
 from evolbrian.circuits.expressions import is_costly
-from evolbrian.circuits.kernel import Kernel, Unsupported, stored_type
-from evolbrian.circuits.statements import Body, Translation
+from evolbrian.circuits.kernel import Body, Kernel, Unsupported, stored_type
+from evolbrian.circuits.statements import Translation
 from evolbrian.codegen.blocks import OVER_ALL_CELLS, Block
 
 

@@ -10,26 +10,10 @@ from brian2.core.variables import ArrayVariable, AuxiliaryVariable, Constant
 
 from evolbrian.circuits.constants import Constants
 from evolbrian.circuits.expressions import Expressions
-from evolbrian.circuits.kernel import Kernel, Unsupported, c_type
+from evolbrian.circuits.kernel import Body, Unsupported, c_type
 from evolbrian.codegen.blocks import Block
 
 _MOST_FLAGS = 3  # in one statement; Brian2 simplifies it for each combination
-
-
-class Body:
-    """The code for one cell or synapse. Several blocks may add to it, one after another."""
-
-    def __init__(self, kernel: Kernel, *, is_vector: bool = False, is_wide: bool = False) -> None:
-        """`is_wide` keeps bytes out of a vector loop: templates/groups.h says why."""
-        self.kernel, self.is_vector, self.is_wide = kernel, is_vector, is_wide
-        self.lines: list[str] = []
-        self.stores: dict[str, str] = {}  # by element of an array: its new value
-        self.own_arrays: list[str] = []  # those that have an element for each pass of the loop
-        self.uses_index = False
-
-    def text(self, *last: str) -> str:
-        stores = (f"{element} = {value};" for element, value in self.stores.items())
-        return "\n".join([*self.lines, *stores, *last])
 
 
 class Translation:

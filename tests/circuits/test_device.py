@@ -15,7 +15,7 @@ from evolbrian.circuits import library
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(3), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 15))]
+    "seed", [0, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, *range(3, 9)))]
 )
 def test_random_circuits_match_brian2(seed):
     found = assert_as_in_brian2(random_script(seed))

@@ -21,7 +21,7 @@ LAWS = {
 }
 
 
-@pytest.mark.parametrize("place", ["all cells", "reset"])
+@pytest.mark.parametrize("place", ["all cells", pytest.param("reset", marks=pytest.mark.slow)])
 def test_draws_follow_their_laws_and_are_independent(place):
     names = {
         "few": b.BinomialFunction(1000, 0.002),

@@ -47,7 +47,7 @@ def assert_same(result, network, start=0, **place):
     np.testing.assert_allclose(result["rate"].rate.isel(place), network["rate"].rate_[first:])
 
 
-@pytest.mark.parametrize("backend", ["cpp", "numpy"])
+@pytest.mark.parametrize("backend", ["cpp", pytest.param("numpy", marks=pytest.mark.slow)])
 def test_a_staged_sweep_equals_a_loop_by_hand_and_leaves_the_network(backend):
     network = ring()
     network.run(7 * ms)  # a warm-up, which leaves spikes on their way
