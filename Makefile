@@ -49,5 +49,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/development: setup.cfg constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[cluster,convert,cuda,dev,ephys,neo,notebook,train]'
+	$(INSTALL) --editable '.[cluster,convert,cuda,dev,ephys,neo,train]'
 	@touch $@ .venv/demo

@@ -1,1 +1,1 @@
-"""Figures and the interactive explorer."""
+"""The papers' figures and tables."""

@@ -18,6 +18,7 @@ from scipy.integrate import quad
 from scipy.optimize import brentq
 
 from evolbrian.neurons import AdapEvol, Evol
+from evolbrian.neurons.evol import set_point_constant
 from evolbrian.simulation import Samples
 
 MEANS = (0.3, 0.5, 0.8, 2.0)
@@ -25,18 +26,8 @@ DURATION_MS, SHOWN_MS, SAMPLE_MS, RATE_WINDOW_MS = 10_000, 4000, 20, 200
 NEURONS = 20  # of each mean, under random input
 
 
-def set_point_constant(gamma: float, eps: float) -> tuple[float, float]:
-    """`E I` and the spikes a step at which a constant input `I` leaves `E` at rest.
-
-    The neuron fires on every nth step while `1/n <= E I < 1/(n - 1)`. `E` comes to rest on the
-    edge at which the drift changes sign, and there mixes the two rates.
-    """
-    n = 1 if eps else math.floor((1 + gamma) / gamma)
-    return 1 / n, (eps * n + gamma) / (1 + gamma)
-
-
 def set_point_uniform(gamma: float, eps: float) -> tuple[float, float]:
-    """The same for an input that is uniform from 0 to twice its mean, by renewal theory."""
+    """`set_point_constant` for an input uniform from 0 to twice its mean, by renewal theory."""
 
     def steps_to_reach(x: float) -> float:
         """The mean number of uniform(0, 1) terms whose sum first passes `x`."""

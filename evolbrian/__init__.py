@@ -62,7 +62,7 @@ _EXPORTS = {
     "electrophysiology.fit": ["fit"],
     "electrophysiology.homeostasis": ["homeostatic", "averaged_homeostasis"],
     "analysis.regenerate": ["figures"],
-    "analysis.explorer": ["explore"],
+    "explorer": ["explore"],
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = list(_MODULE_OF)

@@ -1,6 +1,7 @@
 """`evolbrian explore`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -8,16 +9,16 @@ from evolbrian.cli.models import read_settings, set_option, value_of
 from evolbrian.errors import SettingError
 
 
-@click.command(short_help="Explore a neuron model with sliders.")
+@click.command(short_help="Explore a neuron model on an interactive page.")
 @click.argument("model", default="fitzhugh-nagumo")
 @click.option("--parameter", metavar="NAME", help="The parameter of the diagram.")
 @click.option("--range", "span", nargs=2, metavar="LOW HIGH", help="The range of --parameter.")
 @set_option
 @click.option("--duration", type=float, metavar="MS", help="The length of the time course.")
 @click.option("--dt", type=float, metavar="MS", help="Its time step.")
-@click.option("--browser", is_flag=True, help="Use a browser even if there is a display.")
+@click.option("--browser", is_flag=True, help="Only print the address of the page.")
 @click.option(
-    "--port", type=click.IntRange(0, 65535), default=0, help="For the browser; by default any free."
+    "--port", type=click.IntRange(0, 65535), default=0, help="For the page; by default any free."
 )
 @click.option(
     "--out",
@@ -35,17 +36,19 @@ def explore(
     port: int,
     out: Path | None,
 ) -> None:
-    """Explore MODEL with sliders: a TOML file, or one of the presets fitzhugh-nagumo,
-    morris-lecar, hodgkin-huxley, izhikevich, adex, evol, adap-evol, eigen-lif and bsnn-cluster.
+    """Explore MODEL on an interactive page.
+
+    MODEL is a TOML or .ode file, or one of the presets fitzhugh-nagumo, morris-lecar,
+    hodgkin-huxley, izhikevich, adex, hindmarsh-rose, evol, adap-evol, eigen-lif and bsnn-cluster.
     """
     from brian2 import ms
 
-    from evolbrian.analysis import explorer
-    from evolbrian.analysis.explorer.presets import model_of
+    from evolbrian import explorer
+    from evolbrian.explorer.state import source_of
 
     if span and parameter is None:
         raise SettingError("--range needs --parameter.")
-    neuron = model_of(model)
+    neuron: Any = source_of(model).neuron if span or settings else None
     ranges = (
         {parameter: [value_of(neuron, parameter, e) for e in span]} if parameter and span else {}
     )

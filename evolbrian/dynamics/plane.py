@@ -219,7 +219,7 @@ def phase_plane(
     except ContinuumError as error:
         states = np.empty((0, len(system.names)))
         system.notes.append(str(error))
-    box = _default_box(plane, states, spans)
+    box = default_box(plane, states, spans)
     axes = [axis_of(neuron, name, side) for name, side in zip(names, box, strict=False)]
     across, up = axes[0], axes[1] if len(axes) == 2 else rate_axis(axes[0])
     grid, rates = plane.field(box, ARROWS, {})
@@ -246,7 +246,7 @@ def choose_variables(system: System, x: str | None, y: str | None) -> list[str]:
     return [check_choice("variable", name, system.names) for name in chosen if name]
 
 
-def _default_box(plane: Plane, rests: np.ndarray, spans: Mapping[str, Span]) -> np.ndarray:
+def default_box(plane: Plane, rests: np.ndarray, spans: Mapping[str, Span]) -> np.ndarray:
     system, first = plane.system, plane.shown[0]
     landmarks = np.vstack([rests, system.start])
     name, column = system.names[first], landmarks[:, first]

@@ -1,6 +1,7 @@
 """Self-evolutionary neurons (Zhang et al., "Self-Evolutionary Neuron Model for Fast-Response
 Spiking Neural Networks"), whose gain `E` is the inverse of a plastic capacitance."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -96,3 +97,13 @@ class AdapEvol(SelfEvolving):
         elif "E_min" not in parameters:
             variant |= _OWING
         super().__init__(rule=rule, reset=reset, given=parameters, **variant)
+
+
+def set_point_constant(gamma: float, eps: float) -> tuple[float, float]:
+    """`E I` and the spikes a step at which a constant input `I` leaves `E` at rest.
+
+    The neuron fires on every nth step while `1/n <= E I < 1/(n - 1)`. `E` comes to rest on the
+    edge at which the drift changes sign, and there mixes the two rates.
+    """
+    n = 1 if eps else math.floor((1 + gamma) / gamma)
+    return 1 / n, (eps * n + gamma) / (1 + gamma)

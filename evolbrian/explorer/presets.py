@@ -2,33 +2,34 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from evolbrian.forms import Model, Values, as_neuron
 from evolbrian.model import Neuron
-from evolbrian.neurons import AdapEvol, BifurcationCluster, EigenLIF, Evol
-
-from .view import View, make_view
+from evolbrian.neurons import BifurcationCluster
 
 
-def _classic(name: str, **values: Any) -> Callable[[], Neuron]:
-    return partial(as_neuron, name, values)
+class Preset(NamedTuple):
+    values: dict[str, Any]
+    choices: dict[str, Any]  # arguments of `explore`
+    make: Callable[[], Neuron] | None = None  # if it is not the built-in model of that name
 
 
-_EVOL_RANGES = {"v_reset": (-1, 0.5), "v_thr": (0.6, 3), "leak": (0, "200*Hz")}
+_EVOL_RANGES: dict[str, Any] = {"v_reset": (-1, 0.5), "v_thr": (0.6, 3), "leak": (0, "200*Hz")}
+_EVOL_RANGES |= {"v": (-0.1, 1.1), "E": (0.1, 3)}
 
-PRESETS: dict[str, tuple[Callable[[], Neuron], dict[str, Any]]] = {
-    "fitzhugh-nagumo": (
-        _classic("fitzhugh-nagumo", I=0.5),
+PRESETS: dict[str, Preset] = {
+    "fitzhugh-nagumo": Preset(
+        {"I": 0.5},
         {
             "ranges": {"I": (0, 2), "a": (-1, 1.5), "b": (0.1, 3), "epsilon": (0.02, 0.5)},
             "duration": "250*ms",
+            "second": "b",
             "caption": "Rest gives way to oscillation between two Hopf points. "
             "Raise b past 1 to fold the branch.",
         },
     ),
-    "morris-lecar": (
-        _classic("morris-lecar", I="100*uA/cm**2"),
+    "morris-lecar": Preset(
+        {"I": "100*uA/cm**2"},
         {
             "ranges": {
                 "I": (0, "300*uA/cm**2"),
@@ -37,39 +38,54 @@ PRESETS: dict[str, tuple[Callable[[], Neuron], dict[str, Any]]] = {
             }
             | {"V2": ("8*mV", "40*mV"), "V4": ("10*mV", "50*mV")},
             "duration": "500*ms",
+            "second": "V3",
             "caption": "Firing starts at a finite rate, at a subcritical Hopf point. "
             "With V3 = 12 mV and V4 = 17 mV it starts slowly, at a fold.",
         },
     ),
-    "hodgkin-huxley": (
-        _classic("hodgkin-huxley", I="12*uA/cm**2"),
+    "hodgkin-huxley": Preset(
+        {"I": "12*uA/cm**2"},
         {
             "ranges": {"I": (0, "200*uA/cm**2"), "C": ("0.7*uF/cm**2", "4*uF/cm**2")},
-            "duration": "80*ms",
+            "duration": "100*ms",
+            "second": "g_Na",
             "caption": "A subcritical Hopf point starts the firing, and a supercritical one ends "
             "it in depolarisation block.",
         },
     ),
-    "izhikevich": (
-        _classic("izhikevich", I=10),
+    "izhikevich": Preset(
+        {"I": 10},
         {
             "ranges": {"I": (0, 20), "a": (0.005, 0.15), "b": (0.1, 0.3), "c": (-75, -45)}
             | {"d": (0, 10)},
             "duration": "600*ms",
+            "second": "c",
             "caption": "The reset shapes the pattern: c = -50 with d = 2 gives bursts.",
         },
     ),
-    "adex": (
-        _classic("adex", I="800*pA"),
+    "adex": Preset(
+        {"I": "800*pA"},
         {
             "ranges": {"I": (0, "1500*pA"), "a": ("-10*nS", "80*nS"), "V_r": ("-80*mV", "-44*mV")},
             "duration": "600*ms",
+            "second": "a",
             "caption": "Each spike adds b to the adaptation current. "
             "Raise V_r to -48 mV for bursts.",
         },
     ),
-    "evol": (
-        partial(Evol, I=0.4),
+    "hindmarsh-rose": Preset(
+        {"I": 2},
+        {
+            "ranges": {"I": (1, 4), "z": (1, 3)},
+            "y": "z",
+            "duration": "500*ms",
+            "diagram": "fast-slow",
+            "caption": "The slow variable z sweeps the fast ones from a fold, where a burst "
+            "begins, to a homoclinic orbit, where it ends.",
+        },
+    ),
+    "evol": Preset(
+        {"I": 0.4},
         {
             "ranges": _EVOL_RANGES | {"I": (0.25, 1.5)},
             "duration": "2*second",
@@ -78,52 +94,45 @@ PRESETS: dict[str, tuple[Callable[[], Neuron], dict[str, Any]]] = {
             "reaches the threshold.",
         },
     ),
-    "adap-evol": (
-        partial(AdapEvol, I=0.6),
+    "adap-evol": Preset(
+        {"I": 0.6},
         {
-            "ranges": _EVOL_RANGES | {"I": (0.4, 2), "t_onset": (0, "1*second")},
+            "ranges": _EVOL_RANGES
+            | {"I": (0.4, 2), "gamma": (0.25, 1.65), "t_onset": (0, "1*second")},
             "duration": "2*second",
+            "parameter": "gamma",
+            "diagram": "set point",
             "caption": "Once eps has decayed, the rate settles at gamma/(1 + gamma) spikes a "
             "millisecond, whatever the input.",
         },
     ),
-    "eigen-lif": (
-        partial(EigenLIF, I=0.8, gamma=-0.5),
+    "eigen-lif": Preset(
+        {"I": 0.8, "gamma": -0.5},
         {
             "parameter": "gamma",
-            "ranges": {"gamma": (-1, 1), "I": (0, 3), "u_reset": (-1, 0.5), "u_thr": (0.6, 3)},
+            "ranges": {"gamma": (-1, 1), "I": (0, 3), "u_reset": (-1, 0.5), "u_thr": (0.6, 3)}
+            | {"u": (-0.5, 1.5)},
             "duration": "200*ms",
             "caption": "The eigenvalue is gamma/tau. The rate rises with it, and smoothly "
             "through zero.",
         },
     ),
-    "bsnn-cluster": (
-        partial(BifurcationCluster, (0.9, 0.5), cubic=0.5, u_1=0.3, u_2=-0.1),
+    "bsnn-cluster": Preset(
+        {},
         {
             "parameter": "lambda_1",
             "ranges": {"lambda_1": (0, 1.5), "lambda_2": (0, 1.5), "cubic": (0, 2)}
-            | {name: (-0.3, 0.3) for name in ("I", "g_1", "g_2")},
+            | {name: (-0.3, 0.3) for name in ("I", "g_1", "g_2")}
+            | {name: (-1.5, 1.5) for name in ("u_1", "u_2")},
             "duration": "400*ms",
+            "diagram": "eigenvalues",
             "caption": "Past lambda_1 lambda_2 = gamma\u00b2 an eigenvalue is positive, and the "
             "pair holds a memory.",
         },
+        partial(BifurcationCluster, (0.9, 0.5), cubic=0.5, u_1=0.3, u_2=-0.1),
     ),
 }
 
 
-def model_of(model: Model, parameters: Values | None = None) -> Neuron:
-    """The neuron of a preset, or any other model."""
-    return as_neuron(PRESETS[name][0]() if (name := preset_name(model)) else model, parameters)
-
-
-def preset_name(model: Model) -> str | None:
+def preset_name(model: Any) -> str | None:
     return model.lower() if isinstance(model, str) and model.lower() in PRESETS else None
-
-
-def view_of(model: Model, parameters: Values | None = None, **choices: Any) -> View:
-    """A preset with the given choices in place of its own, or a view of any other model."""
-    preset = PRESETS[name][1] if (name := preset_name(model)) else {}
-    given = {key: value for key, value in choices.items() if value is not None}
-    if isinstance(given.get("ranges"), dict):
-        given["ranges"] = preset.get("ranges", {}) | given["ranges"]
-    return make_view(model_of(model, parameters), **preset | given)
