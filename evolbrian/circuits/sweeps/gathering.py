@@ -115,5 +115,6 @@ class Gathering:
         stacked = np.empty(shape, dtype) if is_full else np.full(shape, np.nan)
         while values:
             trial, item = values.popitem()
-            stacked[trial, *map(slice, item.shape)] = item
+            place: Any = trial, *map(slice, item.shape)
+            stacked[place] = item
         return self._grid.laid_out(stacked, kinds.pop()[1], *inner)

@@ -128,7 +128,8 @@ class Work:
 
     def _kept(self, trial: Trial) -> dict[str, Any]:
         """By "monitor/variable", and by "measure/name"."""
-        protocol, kept = self.protocol, {}
+        protocol = self.protocol
+        kept: dict[str, Any] = {}
         for label, columns in trial.recorded.items():
             if protocol.record is None or label in protocol.record:
                 names = ["count"] if "count" in columns and not protocol.spike_times else columns
@@ -209,7 +210,8 @@ class CircuitJob(Job):
     work: Work
 
     def run(self, program: Program, shard: Shard, tick: Tick) -> Outcomes:
-        trials, reported = [], 0
+        trials: list[dict[str, Any]] = []
+        reported = 0
 
         def progress(seconds: float) -> None:
             nonlocal reported

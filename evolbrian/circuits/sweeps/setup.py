@@ -134,7 +134,7 @@ class Setup:
         for label, owner in self.owners.items():
             if name not in owner.variables and name not in DEFAULT_UNITS:
                 own = {**self.namespace, **(owner.namespace or {})}
-                value = own.get(name, self._examples.get(text))
+                value: Any = own.get(name, self._examples.get(text))
                 is_number = isinstance(value, int | float | np.generic | np.ndarray)
                 if is_number and not np.ndim(value) and group in (None, targets.whole(owner)):
                     # As a float, so that no code is generated for an integer.

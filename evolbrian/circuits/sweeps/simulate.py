@@ -123,7 +123,8 @@ def _own_names(function: Any) -> dict[str, Any]:
     """What the function's code could see where it was defined."""
     while hasattr(function, "func"):  # functools.partial
         function = function.func
-    if not (inspect.isfunction(function) or inspect.ismethod(function)):
+    function = getattr(function, "__func__", function)  # a method
+    if not inspect.isfunction(function):
         return {}
     return {**function.__globals__, **inspect.getclosurevars(function).nonlocals}
 
@@ -204,7 +205,7 @@ def _fingerprint(setup: Setup, work: Work) -> str:
         [
             [item.code for item in circuit.operations],
             [(sorted(item.given.items()), item.derived) for item in circuit.constants],
-            [repr(cell) for cell in circuit.parts(Value | Law | float)],
+            [repr(circuit.parts(kind)) for kind in (Value, Law, float)],
             setup.schedule.arrays.values(),
             [protocol.values, *(stage.parameters for stage, *_ in protocol.stages)],
             (_described(protocol), formula_names, protocol.record, protocol.spike_times),
