@@ -219,3 +219,30 @@ def test_eigenvalues_of_a_product_stay_exact_beside_huge_ones(seed, size, count)
     found = product_eigenvalues(np.roll(bases, -1, axis=0) @ triangles @ bases.mT)
     expected = np.sort(np.exp(count * logs))[::-1]
     assert found == pytest.approx(expected, rel=1e-6, abs=1e-10)
+
+
+def test_a_family_that_turns_outside_the_range_is_found_twice():
+    diagram = radial("p + s - s**2", -0.2, -0.05)
+    radii = [(c.stable, float(c.high["x"]) ** 2) for c in diagram.cycles_at(-0.16)]
+    assert sorted(radii) == [(False, pytest.approx(0.2)), (True, pytest.approx(0.8))]
+
+
+def test_a_stiff_family_is_followed_once_through_both_its_canards():
+    diagram = eb.continuation("fitzhugh-nagumo", "I", 0, 2, parameters={"epsilon": 0.01})
+    (family,) = diagram.families
+    assert (family.start, family.end) == ("hopf", "hopf") and diagram.cycles_converged
+    # The model is symmetric about I = a/b.
+    (first, low), (second, high) = points(diagram)
+    assert first == second == "fold of cycles" and low + high == pytest.approx(1.75, abs=1e-8)
+
+
+def test_a_symmetry_that_breaks_within_a_canard_is_no_fold():
+    equations = """
+    dv/dt = v - v**3/3 - w + I : 1
+    dw/dt = 0.08*(v + 0.7 - 0.8*w) : 1
+    du/dt = (v**2 - 1.3)*u/10 - u**3 : 1
+    """
+    diagram = eb.continuation(equations, "I", 0, 0.5)
+    on_plane = [(p.type, float(p.value)) for p in diagram.cycle_points if p.family == 0]
+    assert on_plane == near(("fold of cycles", 0.3241785225))
+    assert "branches at I = 0.32418" in " ".join(diagram.notes)

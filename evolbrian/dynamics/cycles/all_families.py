@@ -25,10 +25,11 @@ MAX_DOUBLINGS = 2
 _PLACES = (0.5142, 0.9718, 0.0282, 0.2389, 0.7611)
 _BRIEF, _PATIENT = 1200, 10_000  # steps of a run, where an attractor is known and where none is
 _FIRST_STEP = 0.01
+_VISIBLE = 0.03  # of the range
 # In units of `Problem.work`, some 60,000 of which take a second. A chaotic model has no end of
 # families, so work must pay: a family must gain range, and the search must find stable orbits.
-_PATIENCE, _SEARCH_WORK = 20_000, 30_000
-_REWARD = 600_000  # for stable orbits across the whole range
+_PATIENCE, _SEARCH_WORK = 150_000, 25_000
+_REWARD = 250_000  # for stable orbits across the whole range
 
 
 class FamilySearch:
@@ -43,7 +44,7 @@ class FamilySearch:
             traced,
             effort,
         )
-        self.limits = Limits(problem, traced.events, spans)
+        self.spans, self.limits = spans, Limits(problem, traced.events, spans)
         self.families: list[Family] = []
         #: Points at which a family is born that could not be started.
         self.unstarted: list[tuple[str, float]] = []
@@ -74,39 +75,40 @@ class FamilySearch:
         self._budget = problem.work + self.effort * _SEARCH_WORK * (
             3 if self.system.thresholds else 1
         )
-        # What the neuron does comes first: stable doubled orbits, then what simulations find.
-        self._follow_branchings(max_doublings, only_stable=True)
+        # What the neuron does comes first: orbits that are stable over a range that can be seen.
         visited: list[float] = []
+        self._follow_branchings(max_doublings, _VISIBLE)
         while self.system.may_oscillate and (value := self._unexplored(visited)) is not None:
-            if self._is_spent():
+            if len(visited) >= len(_PLACES) and self._is_spent():
                 break
             visited.append(value)
             self._simulate(value)
-            if self.system.thresholds:  # with resets, a doubled orbit is as cheap as any other
-                self._follow_branchings(min(max_doublings, 1), only_stable=True)
-        self._follow_branchings(max_doublings, only_stable=False)
+            self._follow_branchings(max_doublings, _VISIBLE)
+        self._follow_branchings(max_doublings, 0)
 
     def _is_spent(self) -> bool:
         self.is_cut_short |= self.problem.work >= self._budget
         return self.problem.work >= self._budget
 
-    def _follow_branchings(self, max_doublings: int, only_stable: bool) -> None:
+    def _follow_branchings(self, max_doublings: int, least: float) -> None:
+        """Those of the families that are stable over the `least` part of the range."""
         for family, crossing in self._branchings:  # grows on the way
             node = crossing.node
             is_stable = any(s.stable for s in family.stretches if node in (s.start, s.stop))
-            is_first = not only_stable and ends.HOPF in (end.type for end in family.ends)
+            is_first = not least and ends.HOPF in (end.type for end in family.ends)
+            is_wanted = is_first or (is_stable and self._stable_share(family) >= least)
             is_allowed = crossing.type == BRANCHING or family.doublings < max_doublings
-            if (
-                (is_stable or is_first)
-                and is_allowed
-                and node not in self._branched
-                and not self._is_spent()
-            ):
+            if is_wanted and is_allowed and node not in self._branched and not self._is_spent():
                 self._branched.add(node)
                 self._branch_off(family, crossing)
 
+    def _stable_share(self, family: Family) -> float:
+        covered = sum(abs(b.value - a.value) for a, b, is_stable in family.stretches if is_stable)
+        return float(covered / self.problem.widths[0])
+
     def _walk(self, follower: Follower) -> End:
-        return follower.walk(3 * _FIRST_STEP, self.effort * _PATIENCE / (1 + follower.is_secondary))
+        patience = self.effort * _PATIENCE / (10 if follower.is_secondary else 1)
+        return follower.walk(3 * _FIRST_STEP, patience)
 
     def _hopf_node(self, event: Event) -> Node:
         """The orbit of no size, and the ellipse along which it grows."""
@@ -162,11 +164,35 @@ class FamilySearch:
             stretches, found = back + stretches, behind.path.crossings[::-1] + found
         doubled = int(any(end.type == DOUBLING for end in (start, last)))
         self._add(Family(stretches or [Stretch(first, first, True)], found, (start, last), doubled))
+        for end in (start, last):
+            if end.type == ends.EDGE and not doubled:
+                self._look_beyond(end.node)
+
+    def _look_beyond(self, edge: Node) -> None:
+        """A family may turn just outside the range, and come back as an unstable one."""
+        low, high, width = self.problem.low, self.problem.high, self.problem.widths
+        # A parameter seldom has a meaning past zero.
+        wider = replace(
+            self.problem,
+            low=low - width if low[0] < 0 else np.maximum(low - width, low / 10),
+            high=high + width if high[0] > 0 else np.minimum(high + width, high / 10),
+        )
+        if self._is_spent() or not wider.low[0] < edge.value < wider.high[0]:
+            return
+        if solution := wider.correct(edge.orbit, wider.metric(edge.orbit)[None] * edge.tangent):
+            follower = Follower(
+                Limits(wider, [], self.spans),
+                solution,
+                lambda stretch: stretch.stop if low[0] < stretch.stop.value < high[0] else None,
+                is_secondary=True,
+            )
+            end = follower.walk(3 * _FIRST_STEP, _PATIENCE / 30)
+            if end.type == ends.CLOSED:
+                self._try(end.node.orbit)
 
     def _add(self, family: Family) -> None:
         self.families.append(family)
-        gained = sum(abs(b.value - a.value) for a, b, is_stable in family.stretches if is_stable)
-        self._budget += self.effort * _REWARD * gained / self.problem.widths[0]
+        self._budget += self.effort * _REWARD * self._stable_share(family)
         start, stop = (self._joined(family, end) for end in family.ends)
         family.ends = start, stop
         is_whole = all(end.type != ends.TOO_LONG for end in family.ends)
@@ -180,7 +206,7 @@ class FamilySearch:
                 self._branchings.append((family, crossing))
         for end in family.ends:
             if end.type == DOUBLING and not self._doubling_at(end):
-                self._try(end.node.orbit.halved(), must_be_stable=False)
+                self._try(end.node.orbit.halved())
         start, stop = (
             end._replace(value=at.value)
             if end.type == DOUBLING and (at := self._doubling_at(end))
@@ -272,13 +298,15 @@ class FamilySearch:
     def _is_known(self, node: Node) -> bool:
         return any(self._twin(s, node) for family in self.families for s in family.stretches)
 
-    def _try(self, guess: Orbit, must_be_stable: bool = True) -> bool:
-        """Whether a guess leads to an orbit, whose family is followed if it is new."""
-        problem = self.problem
-        solution = problem.polished(guess)
-        if solution is None or not np.isfinite(solution.multipliers).all():
+    def _try(self, guess: Orbit) -> None:
+        if solution := self.problem.polished(guess):
+            self._take(solution, must_be_stable=False)
+
+    def _take(self, solution: Solution, must_be_stable: bool) -> bool:
+        """Whether an orbit is one to keep. Its family is followed if it is new."""
+        if not np.isfinite(solution.multipliers).all():
             return False
-        solution = problem.shortest(solution)
+        solution = self.problem.shortest(solution)
         node = Node.of(solution)
         if (must_be_stable and not node.is_stable) or self.limits.clearance(node.orbit)[0] <= 0:
             return False
@@ -311,8 +339,7 @@ class FamilySearch:
 
     def _simulate(self, value: float) -> None:
         floors, attractors = self.problem.floors, self._attractors(value)
-
-        resting = [state for state, _ in self._equilibria(value)]
+        resting = sorted((state for state, _ in self._equilibria(value)), key=tuple)
 
         def is_known(states: np.ndarray) -> bool:
             for points in attractors:
@@ -323,20 +350,21 @@ class FamilySearch:
             return False
 
         for state in starts(self.problem, np.array([value]), resting, not attractors):
-            run, steps = (
-                Run(self.problem, np.array([value]), state),
-                _BRIEF if attractors else _PATIENT,
-            )
-            for attempt, guess in enumerate(run.guesses(steps, is_known)):
+            run = Run(self.problem, np.array([value]), state)
+            steps = _BRIEF if attractors else _PATIENT
+            for guess, tolerance in run.guesses(steps, is_known):
                 if jump := self.limits.jump_on(guess):
                     self.unfollowed.setdefault(f", because {jump} jumps along it", value)
                     return
-                # A run can also keep to an unstable orbit, as identical cells keep in step.
-                if self._try(guess, must_be_stable=attempt < 2):
+                # Identical cells keep in step even if that is unstable.
+                is_in_step = any(len(leg.spike) > 1 for leg in guess.mesh.legs)
+                solution = self.problem.polished(guess)
+                if solution and self._take(solution, must_be_stable=not is_in_step):
                     attractors = self._attractors(value)
                     break
-                if attempt == 3:  # the run repeats itself to 5 digits
-                    self.unfollowed.setdefault("", value)
+                if tolerance < 1e-4:
+                    if solution is None:
+                        self.unfollowed.setdefault("", value)
                     break
             self.problem.work += run.steps
             if not attractors and run.steps > _PATIENT:

@@ -25,7 +25,7 @@ def _settle(system: HybridSystem) -> tuple[Cycle | None, Run]:
     limits, runs = Limits(problem, [], {}), []
     for state in starts(problem, nothing, [], is_thorough=False):
         runs.append(Run(problem, nothing, state))
-        for guess in runs[-1].guesses(_PATIENCE, lambda _: False):
+        for guess, _ in runs[-1].guesses(_PATIENCE, lambda _: False):
             if jump := limits.jump_on(guess):
                 raise ModelError(f"The cycle cannot be computed, because {jump} jumps along it.")
             solution = problem.polished(guess)

@@ -6,6 +6,7 @@ stretch. That is what allows long steps.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -22,7 +23,7 @@ from evolbrian.flow.system import Changes
 #: Of the last terms of the polynomials. The period and the mesh points are far more accurate.
 TOLERANCE = 1e-6
 CONVERGED = 3e-5  # the size of the last correction, whose square is the error that remains
-MAX_INTERVALS = 400
+MAX_INTERVALS = 800
 _STRETCHING = 0.02  # the weight of a change in the logarithms of the lengths, against the states
 _KINKED = 100  # intervals of an orbit that passes a corner
 _LARGEST_DENSE = 160
@@ -100,36 +101,55 @@ class Problem:
         orbit, first = orbit.cut(k + (place + shift) / (values.shape[1] - 1))
         return orbit.starting_at(first)
 
+    def _newton(self, orbit: Orbit, rows: np.ndarray) -> "tuple[Linearisation, np.ndarray, float]":
+        """The equations near an orbit, its correction and tangents, and the correction's size."""
+        self.give_way()
+        self.work += orbit.mesh.size + 20
+        linear = Linearisation(self, orbit, rows)
+        steps = linear.solve()
+        states, lengths, values = orbit.mesh.split(steps[0])
+        size = max(
+            np.abs(states / linear.scales).max() / (orbit.ranges / linear.scales).max(),
+            0.2 * np.abs(lengths).max(),
+            np.abs(values / self.widths).max(initial=0),
+        )
+        return linear, steps, size
+
     @np.errstate(all="ignore")
     def correct(
-        self, guess: Orbit, rows: np.ndarray, converged: float = CONVERGED, iterations: int = 8
+        self, guess: Orbit, rows: np.ndarray, converged: float = CONVERGED
     ) -> "Solution | None":
         """The orbit that differs from `guess` by nothing along `rows`, one for each parameter."""
         orbit, previous = guess, np.inf
-        amplitude = self.amplitude(guess)
-        for count in range(1, iterations + 1):
-            self.give_way()
-            self.work += orbit.mesh.size + 20
-            try:
-                linear = Linearisation(self, orbit, rows)
-                steps = linear.solve()
-            except np.linalg.LinAlgError:
-                return None
-            states, lengths, values = orbit.mesh.split(steps[0])
-            size = max(
-                np.abs(states / linear.scales).max() / amplitude,
-                0.2 * np.abs(lengths).max(),
-                np.abs(values / self.widths).max(initial=0),
-            )
-            if (
-                not size < min(previous * (1.2 if count == 2 else 0.8), 1.0)
-                and not size < converged
-            ):
-                return None
-            orbit, previous = Orbit(orbit.mesh, orbit.y + steps[0]), size
-            if size < converged:
-                is_whole = self.amplitude(orbit) > 0.1 * amplitude  # an equilibrium also closes
-                return Solution(self, orbit, steps[1:], linear, count) if is_whole else None
+        with suppress(np.linalg.LinAlgError):
+            for count in range(1, 9):
+                linear, steps, size = self._newton(orbit, rows)
+                # A guess that does not converge at once is better made anew, from a shorter step.
+                if not size < max(min(previous * (1.2 if count == 2 else 0.8), 1.0), converged):
+                    break
+                orbit, previous = Orbit(orbit.mesh, orbit.y + steps[0]), size
+                if size < converged:
+                    is_whole = self.amplitude(orbit) > 0.1 * self.amplitude(guess)
+                    return Solution(self, orbit, steps[1:], linear, count) if is_whole else None
+        return None
+
+    @np.errstate(all="ignore")
+    def _approached(self, orbit: Orbit) -> Orbit | None:
+        """A guess that is close, by short corrections from one in which a slow variable drifts."""
+        least = 0.1 * self.amplitude(orbit)  # an equilibrium also closes
+        with suppress(np.linalg.LinAlgError):
+            for _ in range(20):
+                _, steps, size = self._newton(orbit, self.axes(orbit))
+                if not size < 20 or self.amplitude(orbit) < least:
+                    break
+                stretch = np.abs(orbit.mesh.split(steps[0])[1]).max()
+                orbit = Orbit(orbit.mesh, orbit.y + steps[0] / max(1, 4 * size, 2 * stretch))
+                if size < 0.02:
+                    return orbit
+                parts = self.roughness(orbit, 100 * TOLERANCE).clip(0.8, 2)
+                if parts.sum() > 2 * MAX_INTERVALS:
+                    break
+                (orbit,) = self.remeshed([orbit], parts)
         return None
 
     def parts_needed(self, solution: "Solution", tolerance: float = TOLERANCE) -> np.ndarray:
@@ -176,14 +196,16 @@ class Problem:
             orbits, parts = [orbit.starting_at(first) for orbit in orbits], np.roll(parts, -first)
         return [orbit.redistributed(parts) for orbit in orbits]
 
-    def polished(self, guess: Orbit, tolerance: float = TOLERANCE) -> "Solution | None":
+    def polished(self, rough: Orbit, tolerance: float = TOLERANCE) -> "Solution | None":
         """The orbit at the parameters of a rough guess, on a mesh that resolves it."""
+        if (guess := self._approached(rough)) is None:
+            return None
         for _ in range(5):
-            solution = self.correct(guess, self.axes(guess), min(tolerance, CONVERGED), 12)
+            solution = self.correct(guess, self.axes(guess), min(tolerance, CONVERGED))
             if solution is None:
                 return None
             parts = self.parts_needed(solution, tolerance)
-            if parts.max() < 1.4 or parts.sum() > 4 * MAX_INTERVALS:
+            if parts.max() < 1.4 or parts.sum() > 2 * MAX_INTERVALS:
                 break
             (guess,) = self.remeshed([solution.orbit], 1.1 * parts)
         return solution
@@ -205,14 +227,14 @@ class Linearisation:
     """
 
     def __init__(self, problem: Problem, orbit: Orbit, rows: np.ndarray) -> None:
-        self.problem, self.orbit = problem, orbit
+        self.problem, self.orbit, self.rows = problem, orbit, rows
         self.scales = problem.scales(orbit)
         self.changes = problem.changes_at(orbit.values)
         self.units = np.concatenate([self.scales, problem.widths])
         #: How far the state moves in each interval, at the speed of each node.
         self.speeds = orbit.mesh.scheme.derivative @ orbit.states / self.scales
         self._condense()
-        self._join(rows)
+        self._join()
 
     def _condense(self) -> None:
         """The change at each interval's nodes, by its start, the parameters, its length and 1."""
@@ -239,7 +261,7 @@ class Linearisation:
             matrices.reshape(size, degree * n, -1), sides.reshape(size, degree * n, -1)
         )
 
-    def _join(self, rows: np.ndarray) -> None:
+    def _join(self) -> None:
         """Each interval must lead to the next, through a reset if its leg ends with a spike."""
         orbit, mesh, n = self.orbit, self.orbit.mesh, self.orbit.mesh.variables
         ends = orbit.states[:, -1].copy()
@@ -274,7 +296,7 @@ class Linearisation:
         ends[-1] -= mesh.turns
         links[..., -1] += (ends - orbit.states[mesh.following, 0]) / self.scales
 
-        borders = [self._reduced(row) for row in rows]
+        borders = [self._reduced(row) for row in self.rows]
         parts = [links[..., :-1].ravel(), conditions[:, :-1].ravel(), -np.ones(ends.size), *borders]
         self.entries = np.concatenate(parts)
         self.residual = np.concatenate([links[..., -1].ravel(), conditions[:, -1]])
@@ -308,7 +330,12 @@ class Linearisation:
         sides = np.zeros((len(self.residual) + count, 1 + count))
         sides[: len(self.residual), 0] = -self.residual
         sides[len(self.residual) :, 1:] = _BORDER * np.eye(count)
-        return self._expanded(self.solve_reduced(sides), np.arange(1 + count) == 0)
+        steps = self._expanded(self.solve_reduced(sides), np.arange(1 + count) == 0)
+        # The constraints must hold after the sliding, which the reduced equations do not see.
+        overlaps = steps @ self.rows.T
+        steps[1:] = np.linalg.inv(overlaps[1:]) @ steps[1:]
+        steps[0] -= overlaps[0] @ steps[1:]
+        return steps
 
     def free_direction(self) -> np.ndarray:
         """Where two families cross, the direction that the equations leave free."""

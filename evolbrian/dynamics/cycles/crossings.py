@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evolbrian.dynamics.cycles.collocation import Problem
+from evolbrian.dynamics.cycles.collocation import Linearisation, Problem
 from evolbrian.dynamics.cycles.stretch import Node, Stretch
 
 FOLD, DOUBLING, TORUS = "fold of cycles", "period doubling", "torus"
@@ -141,7 +141,25 @@ def _real_crossing(problem: Problem, stretch: Stretch, kind: str) -> Crossing:
     ) or (1, b)
     if not gap(node, critical) < 0.02:
         return Crossing(UNRESOLVED, node, part)
+    if kind != FOLD:
+        return Crossing(kind, node, part)
     # With a symmetry, the parameter runs straight on through a multiplier of 1.
-    is_between = (node.value - a.value) * (b.value - node.value) >= 0
-    is_straight = is_moving and before * after > 0 and is_between
-    return Crossing(BRANCHING if kind == FOLD and is_straight else kind, node, part)
+    if is_moving:
+        branches = before * after > 0 and (node.value - a.value) * (b.value - node.value) >= 0
+    else:
+        branches = _is_singular(problem, stretch, node)
+    return Crossing(BRANCHING if branches else FOLD, node, part)
+
+
+def _is_singular(problem: Problem, stretch: Stretch, node: Node) -> bool:
+    """Whether the equations leave a second direction free, which they do not at a fold."""
+    far = max(stretch.start, stretch.stop, key=lambda end: gap(end, 1))
+    rows = stretch.guess(problem, 0.5)[1]
+    try:
+        here, there = (
+            problem.metric(n.orbit) @ Linearisation(problem, n.orbit, rows).free_direction() ** 2
+            for n in (node, far)
+        )
+    except np.linalg.LinAlgError:
+        return True
+    return bool(here / there > max(1e3, min(gap(far, 1), 1) / (gap(node, 1) + 1e-9)))

@@ -24,9 +24,10 @@ from evolbrian.dynamics.cycles.stretch import Node, Stretch, unit
 
 MAX_STEP = 0.2
 MAX_MULTIPLIER = 1e10
+_MAX_CROSSINGS = 12  # within a stretch that gains no range
 _MAX_MOVE = 0.05  # of the parameter's range
 _MAX_STRETCH = 0.8  # e-folds of an interval's length
-_MAX_TURN = 0.4  # radians
+_MAX_TURN = 0.5  # radians
 _EVENT_STEP = 2e-3  # within a step this short, each change of sign counts as one crossing
 _MIN_STEP = 1e-6
 
@@ -71,13 +72,16 @@ class Follower:
 
     @np.errstate(all="ignore")
     def walk(self, step: float, patience: float) -> End:
-        """Go on until an end, or until so much `Problem.work` has gained next to no range."""
+        """Go on until an end, or until so much `Problem.work` has gained next to no range.
+
+        A canard takes long but ends. A family that winds from point to point may never do so.
+        """
         problem, covered = self.problem, [self.here.value] * 2
         budget = problem.work + patience
-        while problem.work < budget and self.here.orbit.mesh.size <= MAX_INTERVALS:
+        while self._spent(patience) < budget and self.here.orbit.mesh.size <= MAX_INTERVALS:
             reach = [min(covered[0], self.here.value), max(covered[1], self.here.value)]
             if np.ptp(reach) > np.ptp(covered) + 0.03 * problem.widths[0]:
-                covered, budget = reach, problem.work + patience
+                covered, budget = reach, self._spent(patience) + patience
             here = self.here
             if (room := self._room()) < 1e-9:
                 return End.at(ends.EDGE, here)
@@ -109,6 +113,9 @@ class Follower:
             self._remesh(solution, parts)
             step *= min(0.75 / max(strain, 0.3), 2.5 if solution.iterations < 5 else 0.9)
         return End.at(ends.TOO_LONG, self.here)
+
+    def _spent(self, patience: float) -> float:
+        return self.problem.work + len(self.path.crossings) * patience / _MAX_CROSSINGS
 
     def _to_edges(self, value: float) -> np.ndarray:
         problem = self.problem
@@ -176,7 +183,7 @@ class Follower:
             turn /= 3  # the family has a corner wherever a node passes one of the model
         if parts.max() > 1.4 and self.limits.clearance(node.orbit)[0] <= 0:
             return 1.5  # on a coarse mesh, a ripple can touch the threshold
-        return float(max(turn, parts.max() - 1.1))
+        return float(max(turn, parts.max() - 0.85))
 
     def _record(self, node: Node, gaps: dict[str, np.ndarray]) -> End | None:
         """Add a step to the path, up to the end of the family if that lies within it."""
@@ -210,14 +217,16 @@ class Follower:
             if kind == DOUBLING:
                 self.widest = max(self.widest, size)
             if size < 0.8 * np.linalg.norm(before[kind]):
-                # The parameter is a parabola in the gap, which tells how far it has yet to go.
+                # The parameter and the period are parabolas in the gap, which gives their limits.
                 share = size**2 / (before[kind] @ before[kind] - size**2)
                 move = (node.value - self.here.value) * share
+                slowing = (node.period - self.here.period) * share
                 small = 0.01 if kind == ends.HOPF else min(0.01, 0.2 * self.widest)
-                if size < small / 100 or (
-                    size < small and abs(move) < 1e-4 * self.problem.widths[0]
-                ):
-                    return End(kind, node, node.value + move, node.period)
+                is_near = (
+                    abs(move) < 1e-4 * self.problem.widths[0] and abs(slowing) < 3e-3 * node.period
+                )
+                if size < small / 100 or (size < small and is_near):
+                    return End(kind, node, node.value + move, node.period + slowing)
         return None
 
     def _remesh(self, solution: Solution, parts: np.ndarray | None = None) -> None:

@@ -14,6 +14,7 @@ from evolbrian.dynamics.cycles.orbit import Mesh, Orbit
 from evolbrian.flow.hybrid import Leg
 
 MAX_SPIKES = 64  # or peaks, in one period
+_ROUGH = 0.03  # now and then a guess may come while a slow variable still drifts
 _ACCURACY = 1e-5
 _STEPS_AT_ONCE = 40
 _STEPS_AN_INTERVAL = 6
@@ -40,18 +41,24 @@ class Run:
         self.steps = 0
         self._watched = self.system.watcher(self.changes)
 
-    def guesses(self, steps: int, is_known: Callable[[np.ndarray], bool]) -> Iterator[Orbit]:
-        """Ever better guesses, until the latest states are known, or the run is over."""
-        tolerance = 0.02
+    def guesses(
+        self, steps: int, is_known: Callable[[np.ndarray], bool]
+    ) -> Iterator[tuple[Orbit, float]]:
+        """Ever better guesses, with how closely they repeat, until the latest states are known."""
+        fine, next_rough = 0.02, 0
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             for _ in self._advance():
                 part = self.parts[-1]
                 recent = np.array(part.states[-_STEPS_AT_ONCE:])
                 if self.steps > steps or not np.isfinite(recent).all() or is_known(recent):
                     return
+                tolerance = _ROUGH if self.steps >= next_rough else fine
                 if guess := self._spiking(tolerance) if part.leg.spike else self._smooth(tolerance):
-                    yield guess
-                    tolerance /= 8
+                    yield guess, tolerance
+                    if tolerance == _ROUGH:
+                        next_rough = 1.5 * self.steps + 1500
+                    else:
+                        fine /= 8
 
     def course(self) -> tuple[np.ndarray, np.ndarray]:
         """The times in seconds, and the states."""
@@ -123,6 +130,10 @@ class Run:
         near = excess(stop) >= min(excess(stop).max(), 0) - _TOGETHER * depths
         part.leg = Leg(tuple(np.flatnonzero(near).tolist()))
 
+    def _leeway(self, tolerance: float) -> np.ndarray:
+        sizes = self.problem.floors + np.abs(self.parts[-1].states[-1]) * ~self.system.angles
+        return 0.3 * sizes if tolerance == _ROUGH else 1e-3 * self.problem.floors
+
     def _spiking(self, tolerance: float) -> Orbit | None:
         """The last spikes, if they end where an earlier one did."""
         stride = 1 + self.system.is_refractory_after_spikes
@@ -132,7 +143,7 @@ class Run:
         ends = np.array([self.parts[k].states[-1] for k in spikes])
         lengths = np.log([self.parts[k].times[-1] for k in spikes])
         scales = np.ptp([*ends, *(self.parts[k].states[0] for k in spikes)], axis=0)
-        marks = np.column_stack([ends / (scales + 1e-3 * self.problem.floors), lengths / 3])
+        marks = np.column_stack([ends / (scales + self._leeway(tolerance)), lengths / 3])
         count = _first_return(marks, tolerance)
         if not count or self.parts[spikes[-1 - count]].leg != self.parts[-1].leg:
             return None
@@ -159,7 +170,7 @@ class Run:
         course = CubicHermiteSpline(times[at[0] :], states[at[0] :], rates[at[0] :])
         marks = course(moments)
         turns = 2 * np.pi * np.round((marks[-1] - marks) / (2 * np.pi)) * self.system.angles
-        count = _first_return((marks + turns) / scales, tolerance)
+        count = _first_return((marks + turns) / (scales + self._leeway(tolerance)), tolerance)
         if not count:
             return None
         start, stop = moments[-1 - count], moments[-1]
@@ -198,6 +209,7 @@ def starts(
         states.insert(1, system.jump((0,), base, changes)[1:, 0])
     if len(system.thresholds) > 1:  # cells that fire together, and in turn
         states += [system.start, system.start + 0.3 * uneven * system.sizes]
+    states += [state + 0.2 * kick for state in equilibria[2:]]  # a cycle may ring an upper rest
     if is_thorough:
         states += [state + 0.03 * uneven * problem.floors for state in equilibria]
     for state in states:

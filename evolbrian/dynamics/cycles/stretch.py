@@ -85,8 +85,13 @@ class Stretch(NamedTuple):
 
         try:
             part = brentq(tested, 0, 1, xtol=1e-11, maxiter=60, disp=False)
-        except (_Lost, ValueError):
+        except ValueError:
             return None
+        except _Lost:  # where two families cross, Newton's method fails right beside the point
+            sizes = {part: abs(test(node)) for part, node in known.items()}
+            part = min(sizes, key=sizes.__getitem__)
+            if sizes[part] > 1e-3 * max(sizes[0], sizes[1]):
+                return None
         return part, known[part]
 
     def crossings(self, problem: Problem, value: float) -> list[Node]:
