@@ -23,15 +23,17 @@ def izhikevich_map(size: int) -> Any:
 
 def cluster(size: int) -> Any:
     neuron = eb.BifurcationCluster(np.linspace(0.5, 1.5, size) / size)
-    return eb.continuation(neuron, "gamma", 0.1, 2)
+    return eb.continuation(neuron, "gamma", 0.1, 2, cycles=False)
 
 
 CASES: dict[str, Callable[[], Any]] = {
     "Hodgkin-Huxley, one parameter": lambda: eb.continuation(
-        "hodgkin-huxley", "I", 0, 200 * DENSITY
+        "hodgkin-huxley", "I", 0, 200 * DENSITY, cycles=False
     ),
     "Hodgkin-Huxley, two parameters": lambda: eb.bifurcation_curves(
-        "hodgkin-huxley", {"I": (-50 * DENSITY, 200 * DENSITY), "E_K": (-90 * mV, -40 * mV)}
+        "hodgkin-huxley",
+        {"I": (-50 * DENSITY, 200 * DENSITY), "E_K": (-90 * mV, -40 * mV)},
+        cycles=False,
     ),
     "Hodgkin-Huxley, f-I curve of 100 values": lambda: eb.fi_curve(
         "hodgkin-huxley", "I", np.linspace(0, 20, 100) * DENSITY, backend="cpp"

@@ -71,7 +71,7 @@ class FastSlow(Result):
         ax = self.diagram.plot(name, ax)
         course = x.shown(self.states[x.name]), fast[name].shown(self.states[name])
         ax.plot(*course, color=style.ORANGE, lw=0.8, label="whole model")
-        style.add_legend(ax)
+        style.add_legend(ax, frameon=True, edgecolor="none")
         return ax
 
 

@@ -108,15 +108,20 @@ class System:
         # Most entries of a large model's Jacobian are zero.
         places = [place for place, expression in enumerate(expressions) if expression != 0]
         function, others = self.function([expressions[k] for k in places], names or self.names)
+        defaults = [np.float64(self.values[name]) for name in others]
+        slots = {name: slot for slot, name in enumerate(others)}
 
         def evaluate(states: np.ndarray, changes: Changes) -> np.ndarray:
-            values = [changes.get(name, self.values[name]) for name in others]
+            values = defaults.copy()
+            for name, value in changes.items():
+                if name in slots:
+                    values[slots[name]] = np.float64(value)
             result = np.zeros((*states.shape[:-1], len(expressions)))
             with np.errstate(all="ignore"):
                 if states.ndim == 1:
-                    result[places] = function(*states, *map(np.float64, values))
+                    result[places] = function(*states, *values)
                     return result
-                columns = function(*np.moveaxis(states, -1, 0), *map(np.float64, values))
+                columns = function(*np.moveaxis(states, -1, 0), *values)
             for place, column in zip(places, columns, strict=True):
                 result[..., place] = column
             return result
@@ -127,6 +132,9 @@ class System:
         self, states: np.ndarray, changes: Changes, by: tuple[str, ...] = ()
     ) -> tuple[np.ndarray, np.ndarray]:
         """The rates, and their Jacobian with one more column for each parameter in `by`."""
+        if not by and by not in self._compiled and self._compiled:  # spares a compilation
+            rates, jacobian = self.linearise(states, changes, next(iter(self._compiled)))
+            return rates, jacobian[..., : len(self.names)]
         if by not in self._compiled:
             columns = [self._slopes_by(name) for name in (*self.names, *by)]
             slopes = [slope for row in zip(*columns, strict=True) for slope in row]
@@ -236,6 +244,8 @@ def sorted_eigenvalues(jacobians: np.ndarray) -> np.ndarray:
     finite = np.isfinite(jacobians).all(axis=(-2, -1))[..., None]
     # With the fastest variables first, the QR algorithm keeps slow eigenvalues beside huge ones.
     order = np.argsort(-np.abs(np.diagonal(jacobians, axis1=-2, axis2=-1)), axis=-1)
+    if jacobians.ndim == 2 and finite:
+        return np.sort(np.linalg.eigvals(jacobians[order][:, order]).astype(complex))[::-1]
     graded = np.take_along_axis(jacobians, order[..., None], axis=-2)
     graded = np.take_along_axis(graded, order[..., None, :], axis=-1)
     values = np.linalg.eigvals(np.where(finite[..., None], graded, 0)).astype(complex)

@@ -221,6 +221,14 @@ def test_eigenvalues_of_a_product_stay_exact_beside_huge_ones(seed, size, count)
     assert found == pytest.approx(expected, rel=1e-6, abs=1e-10)
 
 
+@settings(max_examples=6)
+@given(st.floats(0.5, 0.9), st.floats(0.002, 0.02))
+def test_two_close_folds_are_not_stepped_over(place, gap):
+    diagram = radial(f"p - (s - {place})**3 + {gap}*(s - {place})")
+    fold = 2 * (gap / 3) ** 1.5
+    assert points(diagram) == near(("fold of cycles", -fold), ("fold of cycles", fold))
+
+
 def test_a_family_that_turns_outside_the_range_is_found_twice():
     diagram = radial("p + s - s**2", -0.2, -0.05)
     radii = [(c.stable, float(c.high["x"]) ** 2) for c in diagram.cycles_at(-0.16)]

@@ -38,12 +38,8 @@ class FamilySearch:
     def __init__(
         self, problem: Problem, traced: Traced, spans: Mapping[str, Span], effort: float = 1
     ) -> None:
-        self.problem, self.system, self.traced, self.effort = (
-            problem,
-            problem.system,
-            traced,
-            effort,
-        )
+        self.problem, self.system = problem, problem.system
+        self.traced, self.effort = traced, effort
         self.spans, self.limits = spans, Limits(problem, traced.events, spans)
         self.families: list[Family] = []
         #: Points at which a family is born that could not be started.

@@ -51,9 +51,10 @@ class Problem:
         return {**self.changes, **dict(zip(self.system.varied, values, strict=True))}
 
     def scales(self, orbit: Orbit) -> np.ndarray:
-        return orbit.ranges + np.maximum(
-            self.floors, 0.1 * np.abs(orbit.mean) * ~self.system.angles
-        )
+        if orbit.scales is None:
+            offsets = 0.1 * np.abs(orbit.mean) * ~self.system.angles
+            orbit.scales = orbit.ranges + np.maximum(self.floors, offsets)
+        return orbit.scales
 
     def amplitude(self, orbit: Orbit) -> float:
         return float((orbit.ranges / self.scales(orbit)).max())
@@ -143,13 +144,9 @@ class Problem:
                 if not size < 20 or self.amplitude(orbit) < least:
                     break
                 stretch = np.abs(orbit.mesh.split(steps[0])[1]).max()
-                orbit = Orbit(orbit.mesh, orbit.y + steps[0] / max(1, 4 * size, 2 * stretch))
+                orbit = Orbit(orbit.mesh, orbit.y + steps[0] / max(1, 4 * size, stretch))
                 if size < 0.02:
                     return orbit
-                parts = self.roughness(orbit, 100 * TOLERANCE).clip(0.8, 2)
-                if parts.sum() > 2 * MAX_INTERVALS:
-                    break
-                (orbit,) = self.remeshed([orbit], parts)
         return None
 
     def parts_needed(self, solution: "Solution", tolerance: float = TOLERANCE) -> np.ndarray:

@@ -77,7 +77,9 @@ def may_touch(problem: Problem, stretch: Stretch, signs: list[Signs]) -> bool:
     """
     distances = np.array([each.distances for each in signs])
     sizes, side = np.abs(distances), np.sign(distances[-1])
-    is_nearing = ((sizes[1:] < 0.7 * sizes[:-1]) & (sizes[1:] < 1) & (sizes[1:] > BLUR)).any(axis=0)
+    is_nearing = ((sizes[1:] < 0.7 * sizes[:-1]) & (sizes[1:] < 2.5) & (sizes[1:] > BLUR)).any(
+        axis=0
+    )
     is_nearing &= distances[-2] * side > 0
     if not is_nearing.any() or (node := stretch.at(problem, 0.5, 1e-3)) is None:
         return False

@@ -80,6 +80,7 @@ class Orbit:
 
     mesh: Mesh
     y: np.ndarray
+    scales: np.ndarray | None = None  # kept here by `Problem.scales`
 
     def __reduce__(self) -> tuple[type, tuple[Mesh, np.ndarray]]:
         return Orbit, (self.mesh, self.y)
@@ -98,7 +99,8 @@ class Orbit:
 
     @cached_property
     def ranges(self) -> np.ndarray:
-        return np.ptp(self.states.reshape(-1, self.mesh.variables).T.copy(), axis=1)
+        columns = self.states.reshape(-1, self.mesh.variables).T.copy()
+        return columns.max(axis=1) - columns.min(axis=1)
 
     @cached_property
     def mean(self) -> np.ndarray:

@@ -188,7 +188,7 @@ class Report(NamedTuple):
                 " to ".join(self.parameter.text(v, 4) for v in gap) for gap in gaps[:3]
             )
             where = f"{self.parameter.name} from {listed}{' and elsewhere' * (len(gaps) > 3)}"
-            yield f"No stable state was found for {where}: the motion may be irregular.", False
+            yield f"No stable state was found for {where}.", False
         if search.is_cut_short:
             yield "There may be more families of cycles: narrow the range, or raise `effort`.", True
 

@@ -45,17 +45,21 @@ class Run:
         self, steps: int, is_known: Callable[[np.ndarray], bool]
     ) -> Iterator[tuple[Orbit, float]]:
         """Ever better guesses, with how closely they repeat, until the latest states are known."""
-        fine, next_rough = 0.02, 0
+        fine, next_rough, laps = 0.02, 0, list[float]()
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             for _ in self._advance():
                 part = self.parts[-1]
                 recent = np.array(part.states[-_STEPS_AT_ONCE:])
-                if self.steps > steps or not np.isfinite(recent).all() or is_known(recent):
+                # An oscillation that slows down or speeds up steadily is still on its way.
+                is_drifting = len(laps) > 2 and abs(np.sign(np.diff(laps)).mean()) == 1
+                is_over = self.steps > steps * (1 + 3 * is_drifting)
+                if is_over or not np.isfinite(recent).all() or is_known(recent):
                     return
                 tolerance = _ROUGH if self.steps >= next_rough else fine
                 if guess := self._spiking(tolerance) if part.leg.spike else self._smooth(tolerance):
                     yield guess, tolerance
                     if tolerance == _ROUGH:
+                        laps.append(guess.lengths.sum())
                         next_rough = 1.5 * self.steps + 1500
                     else:
                         fine /= 8
