@@ -135,7 +135,7 @@ def test_noise_and_time_are_handled_and_noted():
         ),
         (
             lambda: eb.equilibria("dv/dt = f(t)/ms : 1", parameters={"f": TimedArray([1], ms)}),
-            "f is a TimedArray",
+            "reads the TimedArray f",
         ),
         (lambda: eb.equilibria("dC/dt = O - 2*C : 1\ndO/dt = 2*C - O : 1"), "not isolated"),
         (lambda: eb.equilibria("dv/dt = -v : volt"), "equation of v"),
@@ -147,7 +147,7 @@ def test_noise_and_time_are_handled_and_noted():
         (lambda: eb.equilibria("adex", frozen=["W"]), "Did you mean 'w'"),
         (lambda: eb.continuation("adex", "i", 0, 1 * nA), "Did you mean 'I'"),
         (lambda: eb.continuation("adex", "I", 1 * nA, 0), "from a lower value to a higher"),
-        (lambda: eb.continuation("adex", "b", 0, 1 * nA), "moves no equilibrium"),
+        (lambda: eb.continuation("adex", "b", 0, 1 * nA, cycles=False), "moves no equilibrium"),
         (lambda: eb.bifurcation_curves("adex", {"I": (0, 1 * nA)}), "two parameters"),
         (lambda: eb.phase_plane("adex", "v", "v"), "different variables"),
         (lambda: eb.phase_plane("adex", resolution=10**6), "limited to 1000"),
