@@ -35,6 +35,6 @@ for name, options in protocols.items():
 for ax in (left, right):
     ax.axhline(result.ann_accuracy, color="black", linestyle=":", label="Analog network")
 left.legend()
-right.set(xlabel="Synaptic operations per image", xlim=(100, None))
+right.set(xlabel="Synaptic operations per image")
 figure.savefig("own_network.png")
 plt.show()
