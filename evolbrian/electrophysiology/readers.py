@@ -258,7 +258,8 @@ def _from_block(block: Any, wanted: _Wanted) -> list[_Sweep]:
 
 
 def _from_table(path: Path, wanted: _Wanted) -> tuple[list[_Sweep], str | None]:
-    table = _numbers(path)
+    if (table := _numbers(path)).empty:
+        raise DataError(f"{path} has headings, but no samples.")
     columns: dict[str | None, list[Quantity]] = {"time": [], "voltage": [], "current": []}
     for heading in table:
         role, unit = _heading(heading)
@@ -320,9 +321,12 @@ def _numbers(path: Path) -> pd.DataFrame:
 
 
 def _column(table: pd.DataFrame, heading: str, path: Path) -> np.ndarray:
-    values = pd.to_numeric(table[heading], errors="coerce").to_numpy(float)
+    cells = table[heading]
+    if not pd.api.types.is_numeric_dtype(cells):
+        cells = cells.astype(str).str.replace("\u2212", "-")
+    values = pd.to_numeric(cells, errors="coerce").to_numpy(float)
     for line in table.index[~np.isfinite(values)][:1]:
-        shown = "nothing" if pd.isna(cell := table[heading][line]) else repr(cell)
+        shown = "nothing" if pd.isna(cell := table[heading][line]) else repr(str(cell))
         raise DataError(f"Line {line} of {path} has {shown} for {heading}, and not a number.")
     return np.asarray(values)
 

@@ -43,7 +43,7 @@ def check(recording):
         LONG.to_csv(index=False),
         "\ufeffCell 3; layer 5\r\n\r\n"
         + LONG.to_csv(index=False, sep=";", decimal=",", lineterminator="\r\n"),
-        LONG.drop(columns="sweep").to_csv(index=False, sep="\t") + "\n\n",
+        LONG.drop(columns="sweep").to_csv(index=False, sep="\t").replace("-", "\u2212") + "\n\n",
         pd.DataFrame(
             {"t_s": TIMES / 1e3, "Vm 1 [V]": VOLTAGE[0] / 1e3, "Vm 2 [V]": VOLTAGE[1] / 1e3}
             | {"I1/nA": CURRENT[0] / 1e3, "I2/nA": CURRENT[1] / 1e3}
@@ -59,6 +59,7 @@ def test_a_table(text, tmp_path):
 @pytest.mark.parametrize(
     ("table", "message"),
     [
+        (LONG[:0], "no samples"),
         (LONG.drop(columns="current (pA)"), "has no stimulus"),
         (LONG.rename(columns=lambda name: name.split()[0]), "headings with units"),
         (LONG.drop(index=range(50, 60)), "rise evenly.*line 52"),
