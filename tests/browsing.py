@@ -26,7 +26,7 @@ omega = 2
 x = 0.1
 '''
 _PLOT = "Bokeh.index.query_one(view => view.model.name == name)"
-_SETTLED = """([revision, cards, isEnough]) => +document.body.dataset.revision > revision
+_SETTLED = """([revision, cards, isEnough]) => +document.body?.dataset.revision > revision
     && cards.every(name => isEnough.includes(document.getElementById(name).dataset.state))"""
 _CARDS = ("course", "phase", "diagram", "stability")
 

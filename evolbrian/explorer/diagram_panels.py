@@ -188,16 +188,12 @@ def _on_family(
     view: View, found: BifurcationDiagram, family: Any, first: int, place: float
 ) -> Move:
     """The very orbit under a click, or else the nearest that was computed."""
-    x, indices, node = (
-        view.axis(found.parameter.name),
-        np.arange(len(family.stable)),
-        round(first + place),
-    )
+    x, node = view.axis(found.parameter.name), round(first + place)
     value, rate = (
-        np.interp(first + place, indices, np.asarray(c))
-        for c in (family.values, 1 / family.periods)
+        float(np.interp(first + place, np.arange(len(column)), np.asarray(column)))
+        for column in (family.values, 1 / family.periods)
     )
-    value = _rounded(x, float(value), found.span)
+    value = _rounded(x, value, found.span)
     # A family that turns or rises steeply may have no such orbit at the rounded value.
     if found.span[0] <= value <= found.span[1] and rate > 0:
         cycles = found.cycles_at(x.quantity(value))

@@ -156,7 +156,8 @@ def test_nothing_is_cut_off_or_cramped(visit, size):
         *size.values()
     ]
     for plot in ("phase.0", "diagram.0", "stability.0"):
-        user.wait(plot[:-2], fully=False)
+        user.wait(plot[:-2])
+        user.pixel(plot, 0, 0)  # brings it to the front
         (left, right), (bottom, top) = user.limits(plot)
         corners = np.array([user.pixel(plot, left, top), user.pixel(plot, right, bottom)])
         assert (corners[0] > 0).all() and (corners[1] < [*size.values()]).all()
