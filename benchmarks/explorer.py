@@ -26,16 +26,16 @@ DRAWN = "['ready', 'partial'].includes(document.getElementById('course')?.datase
 MOVE = """async ([name, share]) => {
     const view = test => Bokeh.index.query_one(view => test(view.model))
     const slider = view(model => model.html_attributes?.["data-slider"] == name).model
-    const plot = view(model => model.name == "course.0")
+    const plots = ["course.0", "course.1"].map(row => view(model => model.name == row))
     const next = signal => new Promise(resolve => {
         const once = () => { signal.disconnect(once); resolve() }
         signal.connect(once)
     })
-    const traces = plot.model.renderers.map(item => next(item.data_source.properties.data.change))
+    const traces = plots.filter(Boolean).flatMap(plot => plot.model.renderers.map(
+        item => next(item.data_source.properties.data.change).then(() => next(plot.repainted))))
     const began = performance.now()
     slider.value = slider.start + share * (slider.end - slider.start)
     await Promise.race([...traces, new Promise((_, fail) => setTimeout(fail, 10000))])
-    await next(plot.repainted)
     return performance.now() - began
 }"""
 
