@@ -24,7 +24,7 @@ def main() -> None:
     longest_step = float(sys.argv[1]) if sys.argv[1:] else 0.01
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])
     eb.continuation("dx/dt = p - x**3 - y : 1\ndy/dt = x : 1", "p", 0, 1)  # imports are not timed
-    rows = [
+    rows: list[tuple[str, ...]] = [
         ("Model", "evolbrian (s)", "AUTO (s)", "Its steps", "Points", "AUTO finds", "AUTO's others")
     ]
     totals = np.zeros(2)

@@ -56,7 +56,7 @@ def memory(names: list[str], folder: str) -> None:
 
 def sweep(names: list[str], folder: str) -> None:
     """The time of the trials, without the build."""
-    for seconds in map(int, names or [1, 10]):
+    for seconds in map(int, names or ["1", "10"]):
         for workers in 1, 2:
             result = measure("benchmarks.circuits.sweep", [workers, seconds], workers)
             _show(f"{seconds} s", f"{workers} workers", **result)

@@ -132,9 +132,10 @@ def _cycles(diagram: "BifurcationDiagram") -> dict[str, Any]:
     x, axes = diagram.parameter, diagram.variables
 
     def orbits(periods: Any, record: Any) -> dict[str, Any]:
+        endless: Any = None  # JSON has no infinity
         pairs = np.stack([record.multipliers.real, record.multipliers.imag], axis=-1)
         return {
-            "period": np.where(np.isinf(periods), None, TIME.shown(periods)).tolist(),
+            "period": np.where(np.isinf(periods), endless, TIME.shown(periods)).tolist(),
             "min": {name: axis.shown(record.low[name]).tolist() for name, axis in axes.items()},
             "max": {name: axis.shown(record.high[name]).tolist() for name, axis in axes.items()},
             "multipliers": pairs.tolist(),

@@ -1,7 +1,7 @@
 """Find every branch of equilibria in a range, with no starting point given."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -44,11 +44,10 @@ def trace_branches(
     span: Span,
     spans: Mapping[str, Span],
     changes: Changes,
-    give_way: Callable[[], None] = lambda: None,
 ) -> Traced:
     inner_span, span = span, _with_overhang(system, parameter, span, changes)
-    search = Search(system, spans, starts=64, iterations=40, give_way=give_way)
-    brief = Search(system, spans, starts=12, iterations=25, give_way=give_way)
+    search = Search(system, spans, starts=64, iterations=40)
+    brief = Search(system, spans, starts=12, iterations=25)
     seeds, spare = (
         _seeds(finder, changes, parameter, span[0] + places * (span[1] - span[0]))
         for finder, places in ((search, _PLACES), (brief, _FINE_PLACES))
@@ -63,7 +62,6 @@ def trace_branches(
     traced = Traced(tracer, [], [], [])
     _follow_seeds(tracer, seeds, traced)
     for y in spare:  # nearly all are on a known branch, which a quick look settles
-        give_way()
         if not any(tracer.covers(curve.ys, y, roughly=True) for curve in traced.curves):
             _follow_seeds(tracer, [y], traced)
     traced.lost[:] = [y for y in traced.lost if not is_covered(tracer, traced.curves, y)]

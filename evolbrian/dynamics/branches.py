@@ -53,7 +53,6 @@ class EquilibriumTracer(Tracer):
             limits,
             np.append(search.wrapped, [False] * len(low)),
             len(floors),
-            search.give_way,
         )
 
     def split(self, y: np.ndarray) -> tuple[np.ndarray, Changes]:

@@ -106,7 +106,8 @@ class BifurcationDiagram(Result):
             for branch in self.branches
             for span, _ in regimes.stable_spans(branch.values, branch.stable & branch.attainable)
         ]
-        marks = [*self.span, *(float(p.value) for p in (*self.points, *self.cycle_points))]
+        points: list[BifurcationPoint | CyclePoint] = [*self.points, *self.cycle_points]
+        marks = [*self.span, *(float(point.value) for point in points)]
         return regimes.snapped(spans, marks, self.span[1] - self.span[0])
 
     @property
@@ -189,10 +190,11 @@ class BifurcationDiagram(Result):
         span, notes, converged = (
             json.loads(data.attrs[key]) for key in ("span", "notes", "converged")
         )
+        branches, points, families, cycle_points = records
         return cls(
-            *(data.attrs["name"], parameter, tuple(span), variables, *records[:2]),
-            *(notes, converged[0], *records[2:], converged[1], atlas),
-        )
+            data.attrs["name"], parameter, tuple(span), variables, branches, points,
+            notes, converged[0], families, cycle_points, converged[1], atlas,
+        )  # fmt: skip
 
     def tables(self) -> "dict[str, xr.Dataset]":
         data = self.data

@@ -1,4 +1,4 @@
-"""Rates and regimes from spike times, and set points from traces."""
+"""Rates and regimes from spike times."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,6 @@ import numpy as np
 REGIMES = ("silent", "transient", "tonic", "irregular", "bursting", "oscillating")
 _TONIC_SPREAD = 1.15
 _BURST_RATIO = 3.0
-_SETTLED = 0.01
 _LAGS_TRIED = 8
 
 
@@ -121,12 +120,6 @@ def measure_firing(spike_times: np.ndarray, start: float, stop: float, dt: float
         default=4,
     )
     return Firing(rate, regime)
-
-
-def late_mean(traces: np.ndarray) -> np.ndarray:
-    """The mean of the second half of each trace, or NaN if that of the first half differs."""
-    earlier, later = (half.mean(axis=-1) for half in np.array_split(traces, 2, axis=-1))
-    return np.where(np.abs(later - earlier) <= _SETTLED * np.abs(later), later, np.nan)
 
 
 def _over_whole_cycles(

@@ -4,7 +4,7 @@ Variables such as gates follow explicitly from the others. Only the remaining "f
 searched, which for most neurons leaves the potential alone.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 from itertools import combinations
 
@@ -29,10 +29,8 @@ class Search:
         *,
         starts: int = 256,
         iterations: int = 60,
-        give_way: Callable[[], None] = lambda: None,
     ) -> None:
         self.system, self.starts, self.iterations = system, starts, iterations
-        self.give_way = give_way
         for name in spans.keys() - set(system.names):
             raise ModelError(f"{name} has a range, but is not among {', '.join(system.names)}.")
         self.low, self.high = np.array([spans.get(n, (-np.inf, np.inf)) for n in system.names]).T
@@ -135,7 +133,6 @@ class Search:
         free, sizes = self.free, self.system.sizes[self.free]
         reach = np.abs(guesses[:, free]) + sizes
         for remaining in range(self.iterations - 1, -1, -1):
-            self.give_way()
             active = {key: v[rows] if np.ndim(v) else v for key, v in changes.items()}
             rates, slopes = self.system.linearise(self._with_followers(states, active), active)
             step = -solve_each(slopes, rates)

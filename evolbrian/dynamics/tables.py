@@ -109,7 +109,7 @@ def _field(column: Column, items: "list[xr.DataArray]", place: Any) -> Any:
 def merged(contents: Sequence[tuple[Table, Sequence[Any]]]) -> dict[str, tuple[Any, ...]]:
     """The variables of all tables. A state variable whose name is taken gets "_state" added."""
     items = [item for table, records in contents for item in table.variables(records)]
-    is_own = ["{" not in (*item, {})[2].get("column", "") for _, item in items]
+    is_own = [len(item) < 3 or "{" not in item[2].get("column", "") for _, item in items]
     taken = {name for (name, _), own in zip(items, is_own, strict=True) if own}
     taken |= {dim for _, item in items for dim in np.atleast_1d(item[0])}
     variables = {}

@@ -52,7 +52,6 @@ class Tracer:
     limits: np.ndarray  # a state past this size counts as infinite
     angles: np.ndarray
     state_count: int
-    give_way: Callable[[], None]
 
     def residual(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """G and its Jacobian."""
@@ -137,7 +136,6 @@ class Tracer:
     def _follow(self, start: Node) -> tuple[list[Node], str | None]:
         nodes, step, trend, growth = [start], EVENT_STEP, None, 2.0
         while len(nodes) < MAX_NODES:
-            self.give_way()
             last = nodes[-1]
             room, edge = self._room(last)
             if room < 1e-9:

@@ -112,7 +112,7 @@ class System:
         slots = {name: slot for slot, name in enumerate(others)}
 
         def evaluate(states: np.ndarray, changes: Changes) -> np.ndarray:
-            values = defaults.copy()
+            values: list[Any] = defaults.copy()
             for name, value in changes.items():
                 if name in slots:
                     values[slots[name]] = np.float64(value)

@@ -56,10 +56,7 @@ class FamilySearch:
     @staticmethod
     def along(system: HybridSystem, span: Span, traced: Traced, changes: Changes) -> Problem:
         low, high = np.array(span)[:, None]
-        problem = Problem(system, changes, low, high, _floors(system, traced))
-        if traced.tracer is not None:
-            problem.give_way = traced.tracer.give_way
-        return problem
+        return Problem(system, changes, low, high, _floors(system, traced))
 
     def run(self, max_doublings: int = MAX_DOUBLINGS) -> None:
         problem = self.problem

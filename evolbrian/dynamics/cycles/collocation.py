@@ -5,7 +5,6 @@ given the sliding that makes it shortest, so a spike keeps its intervals while t
 stretch. That is what allows long steps.
 """
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -39,7 +38,6 @@ class Problem:
     low: np.ndarray  # of each varied parameter
     high: np.ndarray
     floors: np.ndarray  # a variable counts in units of its range on the orbit, plus this
-    give_way: Callable[[], None] = lambda: None
     #: The intervals that have been linearised so far, as a measure of work.
     work: int = 0
 
@@ -104,7 +102,6 @@ class Problem:
 
     def _newton(self, orbit: Orbit, rows: np.ndarray) -> "tuple[Linearisation, np.ndarray, float]":
         """The equations near an orbit, its correction and tangents, and the correction's size."""
-        self.give_way()
         self.work += orbit.mesh.size + 20
         linear = Linearisation(self, orbit, rows)
         steps = linear.solve()

@@ -55,12 +55,14 @@ class Cycle(Result):
         is_kept = np.ones(times.shape, bool)
         is_kept[:, -1], is_kept[orbit.mesh.lasts, -1] = False, True
         spikes = np.interp(spike_places(problem, orbit), np.arange(times.size), times.ravel())
+        low, high = (named_state(variables, row) for row in orbit.extremes)
         return Cycle(
             problem.system.system.neuron.name,
             variables,
             times[is_kept] * second,
             named_state(variables, orbit.finely[is_kept]),
-            *(named_state(variables, row) for row in orbit.extremes),
+            low,
+            high,
             spikes * second,
             node.multipliers,
             node.is_stable,

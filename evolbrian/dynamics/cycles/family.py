@@ -243,9 +243,9 @@ class Follower:
         rows = problem.metric(guess)[None] * heading
         if min(self._to_edges(here.value)) < 1e-9:
             rows = problem.axes(guess) * np.sign(heading[-1])
-        if solution := problem.correct(guess, rows, 1e-3):
-            tangent = unit(problem, solution.orbit, solution.tangents[0])
-            self.here, self.bend = replace(here, orbit=solution.orbit, tangent=tangent), 0.0
+        if moved := problem.correct(guess, rows, 1e-3):
+            tangent = unit(problem, moved.orbit, moved.tangents[0])
+            self.here, self.bend = replace(here, orbit=moved.orbit, tangent=tangent), 0.0
 
 
 def start_along(problem: Problem, origin: Node, step: float) -> Solution | None:

@@ -100,7 +100,7 @@ class CurveTracer:
     @np.errstate(all="ignore")
     def trace(self, orbit: Orbit, rows: np.ndarray) -> CycleCurve:
         start = self.problem.correct(orbit, rows, _CONVERGED)
-        here = start and self._oriented(start, rows, self.test(start))
+        here = None if start is None else self._oriented(start, rows, self.test(start))
         if here is None:
             return CycleCurve(self.seed.type, np.zeros((0, 0)), [orbit.values])
         forward, last = self._follow(here)

@@ -48,8 +48,8 @@ def with_cycles(
     try:
         hybrid = HybridSystem(system, [diagram.parameter.name])
     except ModelError as error:
-        notes = [*diagram.notes, f"No cycles were looked for. {error}"]
-        return replace(diagram, notes=notes, cycles_converged=False)
+        note = f"No cycles were looked for. {error}"
+        return replace(diagram, notes=[*diagram.notes, note], cycles_converged=False)
     problem = FamilySearch.along(hybrid, diagram.span, traced, {})
     search = FamilySearch(problem, traced, spans, effort)
     search.run()

@@ -60,7 +60,7 @@ class Run:
                     yield guess, tolerance
                     if tolerance == _ROUGH:
                         laps.append(guess.lengths.sum())
-                        next_rough = 1.5 * self.steps + 1500
+                        next_rough = (3 * self.steps + 1) // 2 + 1500
                     else:
                         fine /= 8
 
@@ -191,7 +191,8 @@ class Run:
         for part, count in zip(parts, counts, strict=True):
             times, points = np.array(part.times), np.array(part.states)
             rates = self.system.linearise(points, self.changes, part.leg.refractory)[0]
-            first = min(np.searchsorted(times - times[0], 1e-4 * np.ptp(times)), len(times) // 3)
+            first = int(np.searchsorted(times - times[0], 1e-4 * np.ptp(times)))
+            first = min(first, len(times) // 3)
             steps = np.linspace(first, len(times) - 1, count + 1)
             edges = np.append(times[0], np.interp(steps[1:], np.arange(len(times)), times))
             lengths.append(np.diff(edges))

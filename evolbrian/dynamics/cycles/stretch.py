@@ -66,7 +66,7 @@ class Stretch(NamedTuple):
 
     def at(self, problem: Problem, part: float, converged: float = CONVERGED / 30) -> Node | None:
         solution = problem.correct(*self.guess(problem, part), converged)
-        return solution and Node.of(solution)
+        return None if solution is None else Node.of(solution)
 
     def locate(
         self, problem: Problem, test: Callable[[Node], float], is_close: Callable[[Node], bool]
