@@ -18,7 +18,7 @@ def row(name: str, options: argparse.Namespace) -> list[str]:
     case = CASES[name]
     sizes = list(dict.fromkeys(case.sizes[size] for size in options.sizes))
     with tempfile.TemporaryDirectory() as scratch:
-        results = [race(name, size, Path(scratch), options.alone) for size in sizes]
+        results = [race(name, size, Path(scratch), options.alone, options.modes) for size in sizes]
     ours, theirs = ([result[side] for result in results if result[side:]] for side in (0, 1))
     states = [state for state in STATES if math.isfinite(ours[0][state])]
     cells = [name, case.unit and f"{' / '.join(f'{size:,}' for size in sizes)} {case.unit}"]
@@ -44,6 +44,8 @@ def main() -> None:
     sizes = ["tiny", "usual", "large"]
     parser.add_argument("--sizes", nargs="+", choices=sizes, default=sizes)
     parser.add_argument("--alone", action="store_true", help="leave out the peers")
+    modes = ["numpy", "cython", "standalone"]
+    parser.add_argument("--modes", nargs="+", choices=modes, default=modes, help="of Brian2")
     options = parser.parse_args()
     for name in set(options.cases) - CASES.keys():
         parser.error(unknown_name("case", name, CASES))

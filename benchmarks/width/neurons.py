@@ -105,7 +105,7 @@ def _sweep(model: str, usual: int, record: Any = ()) -> Case:
 
 
 def _converged(model: str, usual: int, method: str, dt: Any) -> Case:
-    """Even at this step, Brian2's rates are further from the exact ones than ours."""
+    """At this step, Brian2 comes about as near to the exact rates as we do, or not yet."""
     return Case(
         "cells", 10, usual, partial(converged, model), partial(plain, model, method=method, dt=dt)
     )
@@ -123,8 +123,8 @@ CASES = {
     "sweep": _sweep("Izhikevich", 10_000),
     "traces": _sweep("Izhikevich", 300, ["v"]),
     "noise": _sweep("noisy LIF", 2000),
-    "converged": _converged("Izhikevich", 10_000, "rk2", 0.025 * ms),
-    "converged-HH": _converged("Hodgkin-Huxley", 300, "rk2", 0.025 * ms),
+    "converged": _converged("Izhikevich", 10_000, "rk2", 0.005 * ms),
+    "converged-HH": _converged("Hodgkin-Huxley", 300, "rk4", 0.025 * ms),
     "converged-noise": _converged("noisy LIF", 2000, "euler", 0.01 * ms),
     "f-I": Case("cells", 10, 300, rates, partial(plain, "Hodgkin-Huxley")),
 }

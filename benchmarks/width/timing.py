@@ -8,6 +8,7 @@ import signal
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -77,12 +78,14 @@ class Contender:
         return float(seconds)
 
 
-def race(name: str, size: int, scratch: Path, alone: bool) -> list[dict[str, float]]:
+def race(
+    name: str, size: int, scratch: Path, alone: bool, brians: Sequence[str]
+) -> list[dict[str, float]]:
     """The best seconds by state: ours, and those of the peer in its best mode if there is one."""
     case = CASES[name]
     modes: list[str | None] = [None] * (case.peer is not None and not alone)
     if modes and case.peer_name == BRIAN:
-        modes = ["numpy", "cython", "standalone"]
+        modes = list(brians)
     contenders = []
     for is_ours, mode in [(True, None), *((False, mode) for mode in modes)]:
         # Cython's code does not depend on the size, so the sizes share their compilations.
